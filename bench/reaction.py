@@ -39,8 +39,8 @@ def _removal_times(on, namespace):
 
 def _timed_pods(on, namespace):
     """Pods that come due 20 a second, starting soon."""
-    ended = int(time.time()) - 60
-    due = {pod_name(number): ended + 68 + number / _RATE for number in range(_PODS)}
+    ended = int(time.time()) + 7  # an end before the pod's creation would not be believed
+    due = {pod_name(number): ended + 1 + number / _RATE for number in range(_PODS)}
     on.admin.create_all(
         ordinary_pod(
             number,

@@ -6,10 +6,10 @@ import msgspec
 
 from policies.names import DEFAULT_NAME
 from policies.ranking import Ranking
-from policies.records.base import Record, Source, Topic
+from policies.records.base import OwnerRef, Record, Source, Topic
 from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import PODS, Mark
-from policies.table import Table, by_owner
+from policies.table import OwnerKey, Table, by_owner
 
 # In `Cluster.remembered`, the slot of the pod's real label. A dry-run rule's slot is its name.
 REAL = ""
@@ -30,8 +30,8 @@ def rank_topic(pod_key: str) -> Topic:
     return ("rank", pod_key)
 
 
-def evictions_topic(owner_uid: str) -> Topic:
-    return ("evictions", owner_uid)
+def evictions_topic(workload: str) -> Topic:
+    return ("evictions", workload)
 
 
 class Cluster:
@@ -40,13 +40,14 @@ class Cluster:
         self.state_namespace = state_namespace
         self.pods = Table(PODS)
         self.tables: dict[Source[Record], Table] = {PODS: self.pods}
-        # Owners that are not cached, by UID: None if the server said it is gone, else why it is in doubt.
-        self.looked_up: dict[Topic, str | None] = {}
+        # Owners that are not cached: None if the server said that it is gone, else why it is in doubt.
+        # By UID, then by the whole reference and its namespace: a reference can be copied or made up.
+        self.looked_up: dict[Topic, dict[tuple[str, OwnerRef], str | None]] = {}
         # Marks that could not be written, or must not be: by pod key, then by slot.
         self.remembered: dict[str, dict[str, Mark]] = {}
-        self.evictions: dict[str, Evictions] = {}  # by owner UID
-        # By the UID of the group's owner. They hold a policy's rules: clear them when it changes.
-        self.rankings: dict[str, dict[Hashable, Ranking]] = {}
+        self.evictions: dict[str, Evictions] = {}  # by `pacing.workload_of`
+        # By the group's owner. They hold a policy's rules: clear them when it changes.
+        self.rankings: dict[OwnerKey, dict[Hashable, Ranking]] = {}
 
     def open(self, source: Source[Record]) -> Table:
         """The source's table; a new one is in doubt until whoever fills it says otherwise."""
@@ -67,24 +68,24 @@ class Cluster:
             topics += self._rerank_jobs(old, new)
         return topics
 
-    def group_members(self, group: str) -> Iterator[Record]:
+    def group_members(self, group: OwnerKey) -> Iterator[Record]:
         """The pods of an owner, and those of its Jobs."""
         owners = [group]
         if jobs := self.tables.get(JOBS):
             children = (jobs.records[key] for key in jobs.keys_in(by_owner, group))
-            owners += (job.uid for job in children if job.owners[0].kind == CRON_JOB)
+            owners += ((job.namespace, job.uid) for job in children if job.owners[0].kind == CRON_JOB)
         for owner in owners:
             yield from (self.pods.records[key] for key in self.pods.keys_in(by_owner, owner))
 
-    def _groups_of(self, pod: Record | None) -> set[str]:
+    def _groups_of(self, pod: Record | None) -> set[OwnerKey]:
         owner = pod.owner if pod else None
         if pod is None or owner is None:
             return set()
         jobs = self.tables.get(JOBS) if owner.kind == JOB else None
         job = jobs.records.get(f"{pod.namespace}/{owner.name}") if jobs else None
         if job and job.uid == owner.uid and job.owner and job.owner.kind == CRON_JOB:
-            return {owner.uid, job.owner.uid}
-        return {owner.uid}
+            return {(pod.namespace, owner.uid), (pod.namespace, job.owner.uid)}
+        return {(pod.namespace, owner.uid)}
 
     def _rerank_pod(self, key: str, old: Record | None, new: Record | None) -> Iterator[Topic]:
         joined = self._groups_of(new)
@@ -94,11 +95,11 @@ class Cluster:
             self._forget_if_empty(group)
 
     def _rerank_jobs(self, old: Record | None, new: Record | None) -> Iterator[Topic]:
-        for group in {job.owner.uid for job in (old, new) if job and job.owner} & self.rankings.keys():
+        for group in self.rankings.keys() & {by_owner(job) for job in (old, new) if job}:
             for ranking in self.rankings[group].values():
                 yield from map(rank_topic, ranking.refill())
             self._forget_if_empty(group)
 
-    def _forget_if_empty(self, group: str) -> None:
+    def _forget_if_empty(self, group: OwnerKey) -> None:
         if not any(ranking.top for ranking in self.rankings[group].values()):
             del self.rankings[group]

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from policies.durations import format_duration
 from policies.file.schema import ConditionMatch, Conditions
+from policies.records.containers import CRASH_LOOP, Container, Role
 from policies.records.core import NODES
-from policies.records.pod import Container, Pod, Role
+from policies.records.pod import Pod
 from policies.verdict import Pass
 from policies.view import View
 
@@ -17,11 +18,12 @@ def _counted(wanted: Conditions, pod: Pod) -> list[Container]:
 
 def _telling(wanted: Conditions, pod: Pod) -> list[Container]:
     """Every healthy pod has init containers that exited 0, so their state says nothing."""
-    return [c for c in _counted(wanted, pod) if c.role is not Role.INIT or c.exit_code != 0]
+    counted = _counted(wanted, pod)
+    return [c for c in counted if c.role is not Role.INIT or c.exit_code != 0 or CRASH_LOOP in c.reasons]
 
 
 def _reasons(wanted: Conditions, pod: Pod) -> set[str]:
-    return {pod.reason, *(container.reason for container in _telling(wanted, pod))} - {""}
+    return {pod.reason}.union(*(container.reasons for container in _telling(wanted, pod))) - {""}
 
 
 def _exit_codes(wanted: Conditions, pod: Pod) -> set[int | None]:

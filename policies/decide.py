@@ -7,6 +7,7 @@ import msgspec
 from policies import marking
 from policies.file.schema import Argo, Finished, Gang, Keep, Kubeflow, Live, Policy, Rule
 from policies.names import KEEP
+from policies.owners.argo import still_watched
 from policies.owners.guard import owner_hold
 from policies.protections import protection
 from policies.records.base import Record, Unreadable
@@ -58,7 +59,7 @@ def _answer(kind: RuleKind[Any], case: Case) -> Answer:
     if protected := protection(pod, rule, view, policy, now):
         return protected
     if isinstance(answer, Removal) and pod.finished:
-        return owner_hold(pod, view, policy) or answer
+        return owner_hold(pod, view, policy) or (None if rule.argo else still_watched(pod, view)) or answer
     return answer
 
 

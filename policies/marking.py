@@ -6,11 +6,12 @@ import msgspec
 
 from policies.cluster import REAL
 from policies.durations import format_duration
-from policies.owners.argo import least_notice
-from policies.records.pod import STEADY_RUN, Mark, Pod
+from policies.owners.margins import owner_margins
+from policies.records.containers import STEADY_RUN
+from policies.records.pod import Mark, Pod
 from policies.records.workflow import STATUS_FINALIZER
 from policies.rules.base import Case
-from policies.verdict import Action, Cause, Doubt, Hold, Removal, Verdict, Write
+from policies.verdict import Action, Cause, Doubt, Hold, Removal, Verdict, Wait, Write
 from policies.view import View
 
 # A crash loop leaves its state on each attempt, so a live pod's label outlasts a match by this long.
@@ -88,15 +89,11 @@ def scheduled(removal: Removal, case: Case) -> Verdict:
         mark = None
     # A label from before the pod's creation would not count, which matters where clocks differ.
     since = mark.since if mark and mark.since else max(_stamp(now), pod.created)
-    notice = max(rule.notice, least_notice(pod, view, since, by_pod_gc=rule.argo is not None))
-    due, wait, clock = (
-        (since if removal.start is None else removal.start) + removal.wait,
-        removal.wait,
-        removal.clock,
-    )
-    if notice and since + notice > due:
-        due, wait, clock = since + notice, notice, "the label (notice)"
-
+    waits = [removal.wait, *owner_margins(pod, view, since, by_pod_gc=rule.argo is not None)]
+    if rule.notice:
+        waits.append(Wait(rule.notice, clock="the label (notice)"))
+    longest = max(waits, key=lambda wait: wait.until(since))
+    due = longest.until(since)
     wanted = Mark(view.cluster.name, rule.name, since, float(math.ceil(due)))
     hold = _gate(removal, due) if due <= now else None
     again, write = hold.again if hold else due, None
@@ -115,8 +112,8 @@ def scheduled(removal: Removal, case: Case) -> Verdict:
         again if again and again > now else None,
         write,
         wanted,
-        f"{format_duration(wait)} after {clock}",
-        max(notice, removal.wait if removal.start is None else 0.0),
+        f"{format_duration(longest.seconds)} after {longest.clock}",
+        max((wait.seconds for wait in waits if wait.start is None), default=0.0),
         removal.grace,
         removal.limited,
     )

@@ -1,11 +1,10 @@
-"""Paces evictions per owner: healthy pods go one at a time, and evicting that does not help backs off."""
+"""Paces evictions per workload: healthy pods go one at a time, and evicting that does not help backs off."""
 
 from policies.cluster import Evictions
 from policies.durations import DAY, format_duration
-from policies.records.base import OwnerRef, Record
+from policies.records.base import Kind, OwnerRef, Record
 from policies.records.core import WORKLOADS
 from policies.records.pod import PODS, Pod
-from policies.table import by_owner
 from policies.verdict import Cause, Hold
 from policies.view import View
 
@@ -17,17 +16,45 @@ MEMORY = DAY
 _SHOWS_WITHIN = 120.0
 
 
+_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
+_POD_CLIQUE = Kind("grove.io", "PodClique")
+
+
+def _set_of(pod: Pod, owner: OwnerRef) -> str | None:
+    """The set that spreads one service's pods over many direct owners."""
+    if name := pod.labels.get(_LEADER_WORKER_SET):
+        return f"LeaderWorkerSet/{name}"
+    if owner.kind == _POD_CLIQUE and (name := pod.labels.get("app.kubernetes.io/part-of")):
+        return f"PodCliqueSet/{name}"
+    return None
+
+
+def workload_of(pod: Pod) -> str | None:
+    """Names the pods that take turns: those of one set, or else of one direct owner."""
+    return f"{pod.namespace}/{_set_of(pod, pod.owner) or pod.owner.uid}" if pod.owner else None
+
+
 # Indexes, because every due replica counts its siblings at each event of any of them.
 def _active(pod: Record) -> str | None:
-    return by_owner(pod) if isinstance(pod, Pod) and not (pod.finished or pod.terminating) else None
+    return workload_of(pod) if isinstance(pod, Pod) and not (pod.finished or pod.terminating) else None
 
 
 def _unready(pod: Record) -> str | None:
     return _active(pod) if isinstance(pod, Pod) and not pod.ready else None
 
 
-def _recent(owner: OwnerRef, view: View, now: float) -> Evictions | None:
-    last = view.evictions(owner)
+def _leaving(pod: Record) -> str | None:
+    return workload_of(pod) if isinstance(pod, Pod) and pod.terminating else None
+
+
+def replicas(pod: Record) -> tuple[str, OwnerRef] | None:
+    """An index of each direct owner's pods that have not finished and are not being deleted."""
+    active = isinstance(pod, Pod) and not (pod.finished or pod.terminating)
+    return (pod.namespace, pod.owner) if active and pod.owner else None
+
+
+def _recent(workload: str, view: View, now: float) -> Evictions | None:
+    last = view.evictions(workload)
     return last if last and now < last.at + MEMORY else None
 
 
@@ -43,41 +70,44 @@ def _backoff(pod: Pod, last: Evictions | None, due: float, now: float) -> Hold |
 
 
 def _turn(pod: Pod, owner: OwnerRef, last: Evictions | None, view: View, now: float) -> Hold | None:
-    if unready := len(view.keys_in(PODS, _unready, owner.uid)):
-        return Hold(Cause.PACING, f"waiting for {unready} other pod(s) of {owner} to be Ready")
+    workload, in_set = workload_of(pod), _set_of(pod, owner)
+    if unready := len(view.keys_in(PODS, _unready, workload)):
+        return Hold(Cause.PACING, f"waiting for {unready} other pod(s) of {in_set or owner} to be Ready")
     waits = "waiting for the last evicted pod's replacement"
-    active = view.keys_in(PODS, _active, owner.uid)
+    active = view.keys_in(PODS, _active, workload)
     evicted = view.table(PODS).records[last.pod_key] if last and last.pod_key in active else None
     unseen = last and evicted and pod.uid != evicted.uid == last.pod_uid
     if last and unseen and now < last.at + _SHOWS_WITHIN:
         return Hold(Cause.PACING, waits, last.at + _SHOWS_WITHIN)
-    if owner.kind not in WORKLOADS:
-        return Hold(Cause.PACING, waits, last.at + MEMORY) if last and len(active) < last.active else None
+    if in_set and view.keys_in(PODS, _leaving, workload):
+        return Hold(Cause.PACING, f"waiting for a pod of {in_set} that is being deleted to be replaced")
+    states_replicas = owner.kind in WORKLOADS and owner.controller
+    if (in_set or not states_replicas) and last and len(active) < last.active:
+        return Hold(Cause.PACING, waits, last.at + MEMORY)
     # The owner's own count survives a restart of podsweep, and follows a scale-in.
-    workload = view.owner(WORKLOADS[owner.kind], pod.namespace, owner)
-    if workload and len(active) < workload.desired:
-        return Hold(
-            Cause.PACING, f"waiting for {owner} to have {workload.desired} pods; it has {len(active)}"
-        )
+    if states_replicas and (wanted := view.owner(WORKLOADS[owner.kind], pod.namespace, owner)):
+        has = len(view.keys_in(PODS, replicas, replicas(pod)))
+        if has < wanted.desired:
+            return Hold(Cause.PACING, f"waiting for {owner} to have {wanted.desired} pods; it has {has}")
     return None
 
 
 def pace(pod: Pod, view: View, now: float, due: float) -> Hold | None:
     """Why a pod that is due for eviction must wait."""
-    owner = pod.owner
-    if owner is None:
+    owner, workload = pod.owner, workload_of(pod)
+    if owner is None or workload is None:
         return None
-    last = _recent(owner, view, now)
+    last = _recent(workload, view, now)
     return _turn(pod, owner, last, view, now) if pod.ready else _backoff(pod, last, due, now)
 
 
-def after_eviction(pod: Pod, owner: OwnerRef, view: View, now: float) -> Evictions:
+def after_eviction(pod: Pod, workload: str, view: View, now: float) -> Evictions:
     """What to remember once this pod's eviction is under way."""
-    active, last = view.keys_in(PODS, _active, owner.uid), _recent(owner, view, now)
+    active, last = view.keys_in(PODS, _active, workload), _recent(workload, view, now)
     originals, strikes = (last.originals, last.strikes) if last else (None, 0)
     if not pod.ready:
         if originals is None:
-            originals = frozenset(sibling.uid for sibling in view.related(PODS, _active, owner.uid))
+            originals = frozenset(sibling.uid for sibling in view.related(PODS, _active, workload))
         elif pod.uid not in originals and last and pod.uid != last.pod_uid:
             strikes += 1
     return Evictions(pod.key, pod.uid, now, len(active), originals, strikes)

@@ -5,6 +5,7 @@ from itertools import islice
 
 from policies.file.schema import Finished, Gang, Live, Policy, Protection, Rule
 from policies.owners.guard import active_owner, is_bare
+from policies.pacing import replicas
 from policies.records.core import BUDGETS, PRIORITY_CLASSES, VOLUME_CLAIMS
 from policies.records.pod import PODS, Pod
 from policies.table import by_namespace, by_owner
@@ -66,7 +67,7 @@ _CHECKS: dict[Protection, Callable[[Pod, Rule, View, Policy], str | None]] = {
     "daemonSet": lambda pod, *_: _owned_by(pod, "daemonSet"),
     "statefulSet": lambda pod, *_: _owned_by(pod, "statefulSet"),
     "localStorage": lambda pod, *_: (
-        "it has an emptyDir or hostPath volume" if pod.spec.local_storage else None
+        "it has an emptyDir, hostPath or ephemeral volume" if pod.spec.local_storage else None
     ),
     "bare": lambda pod, _rule, _view, policy: "it has no owner" if is_bare(pod, policy) else None,
     # Unlike `bare`, this covers pods whose owner is known only by their labels, such as Airflow's.
@@ -79,8 +80,10 @@ _CHECKS: dict[Protection, Callable[[Pod, Rule, View, Policy], str | None]] = {
 
 
 def _too_few_replicas(pod: Pod, least: int, view: View) -> bool:
+    index = by_owner if pod.finished else replicas  # a dead pod is no replica for a live one
+
     def enough(*, follow: bool) -> bool:
-        siblings = view.related(PODS, by_owner, by_owner(pod), follow=follow)
+        siblings = view.related(PODS, index, index(pod), follow=follow)
         return len(list(islice((p for p in siblings if not p.terminating), least))) >= least
 
     # Siblings are followed only while they are too few, or a drain would wake each pod for every other.

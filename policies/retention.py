@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from policies.conditions import unmet_by_pod
 from policies.file.schema import Finished, Rule
+from policies.owners.argo import has_argos_label
 from policies.protections import protections_of
 from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import Pod
@@ -39,7 +40,7 @@ def _takes(rival: Rule, pod: Pod) -> bool:
         return _meets(rival, rival.finished, pod, pod.created)
     assert rival.argo
     passed_over = outside_own_scope(rival, pod) or argo.passes(rival.argo, pod, pod.created)
-    return not (passed_over or argo.has_argos_label(pod))
+    return not (passed_over or has_argos_label(pod))
 
 
 def _counts(rule: Rule, body: Finished, rivals: list[Rule], pod: Pod) -> bool:
@@ -67,4 +68,5 @@ def among_newest(size: int | None, body: Finished, case: Case) -> bool | None:
     counts = partial(_counts, rule, body, rivals)
     if not counts(pod):  # it has no place to lose
         return True
-    return view.among_newest(pod, size, owner.uid, (rule.name, *(rival.name for rival in rivals)), counts)
+    names = rule.name, *(rival.name for rival in rivals)
+    return view.among_newest(pod, size, (pod.namespace, owner.uid), names, counts)

@@ -25,7 +25,8 @@ def _by_rule(service: Labelled, rule: Rule, view: View, now: float) -> Verdict |
         return Verdict(Action.KEEP, answer.reason, rule.name, answer.cause)
     if not isinstance(answer, Removal):
         return None
-    due = now if answer.start is None else answer.start + max(answer.wait, rule.notice)
+    seconds, start, _ = answer.wait
+    due = now if start is None else start + max(seconds, rule.notice)
     if due > now:
         return Verdict(Action.DELETE, answer.reason, rule.name, due=due, again=due)
     return Verdict(Action.DELETE, answer.reason, rule.name, due=due, write=Write.DELETE)

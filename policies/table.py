@@ -9,8 +9,12 @@ from policies.verdict import Cause
 Index = Callable[[Record], Hashable | None]
 
 
-def by_owner(record: Record) -> str | None:
-    return record.owners[0].uid if record.owners else None
+# An owner's namespace and UID. A UID alone is not enough: a reference can be copied into another namespace.
+OwnerKey = tuple[str, str]
+
+
+def by_owner(record: Record) -> OwnerKey | None:
+    return (record.namespace, record.owners[0].uid) if record.owners else None
 
 
 def by_namespace(record: Record) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
-from policies.records.pod import Mark
+from policies.records.pod import Mark, Pod
 
 
 class Action(StrEnum):
@@ -80,14 +81,26 @@ class Hold(msgspec.Struct, frozen=True, gc=False):
     mark: Mark | None = None  # the mark that it is to carry meanwhile
 
 
+class Wait(NamedTuple):
+    seconds: float
+    start: float | None = None  # None counts from the label
+    clock: str = "the label"  # what `start` is, in words
+
+    @classmethod
+    def after(cls, pod: Pod, end: float | None, seconds: float, clock: str) -> "Wait":
+        """From the end of the pod or its owner. One before the pod's creation comes from a wrong clock."""
+        return cls(seconds) if end is None or end < pod.created else cls(seconds, end, clock)
+
+    def until(self, labelled: float) -> float:
+        return (labelled if self.start is None else self.start) + self.seconds
+
+
 class Removal(msgspec.Struct, frozen=True):
-    """The rule claims the pod, and it goes `wait` seconds after `start`."""
+    """The rule claims the pod, and it goes after the wait."""
 
     action: Action
     reason: str
-    wait: float
-    start: float | None = None  # None counts from the label
-    clock: str = "the label"  # what `start` is, in words
+    wait: Wait
     restart_before: float | None = None  # a label older than this no longer counts
     gate: Callable[[float], Hold | None] | None = None  # asked, with the due time, once that has come
     grace: float | None = None

@@ -12,7 +12,7 @@ from policies.cluster import Cluster, Evictions, evictions_topic, rank_topic
 from policies.ranking import Ranking
 from policies.records.base import OwnerRef, Record, Source, Topic, Unreadable
 from policies.records.pod import PODS, Mark, Pod
-from policies.table import Index, Table
+from policies.table import Index, OwnerKey, Table
 from policies.verdict import Cause, Doubt
 
 R = TypeVar("R", bound=Record)
@@ -22,6 +22,10 @@ class MissingOwner(NamedTuple):
     source: Source[Record]
     namespace: str
     ref: OwnerRef
+
+    def answered(self, cluster: Cluster, why: str | None) -> None:
+        """None if the server says that it is gone, else why its pods must wait."""
+        cluster.looked_up.setdefault(self.ref.uid, {})[self.namespace, self.ref] = why
 
 
 class View:
@@ -69,10 +73,11 @@ class View:
             if can_resume:
                 self.to_confirm.append((source, record))
             return _readable(source, record)
-        if ref.uid not in self.cluster.looked_up:
+        answers = self.cluster.looked_up.get(ref.uid, {})
+        if (namespace, ref) not in answers:
             self.missing_owners.append(MissingOwner(source, namespace, ref))
             raise Doubt(Cause.SYNCING, f"its owner {ref} is being looked up")
-        if why := self.cluster.looked_up[ref.uid]:
+        if why := answers[namespace, ref]:
             raise Doubt(Cause.OWNER_NOT_DONE, why)
         return None
 
@@ -91,7 +96,7 @@ class View:
         return self.table(source).keys_in(index, bucket)
 
     def among_newest(
-        self, pod: Pod, size: int, group: str, rules: Hashable, counts: Callable[[Pod], bool]
+        self, pod: Pod, size: int, group: OwnerKey, rules: Hashable, counts: Callable[[Pod], bool]
     ) -> bool:
         """Whether the pod is among the newest `size` pods of its group for which `counts` holds.
 
@@ -106,9 +111,9 @@ class View:
             rankings[rules, size] = Ranking(size, partial(self.cluster.group_members, group), counts)
         return pod.key in rankings[rules, size].top
 
-    def evictions(self, owner: OwnerRef) -> Evictions | None:
-        self.reads.append(evictions_topic(owner.uid))
-        return self.cluster.evictions.get(owner.uid)
+    def evictions(self, workload: str) -> Evictions | None:
+        self.reads.append(evictions_topic(workload))
+        return self.cluster.evictions.get(workload)
 
     def remembered_mark(self, pod: Pod, slot: str) -> Mark | None:
         marks = self.cluster.remembered.get(pod.key)

@@ -52,13 +52,13 @@ class OwnerLookups:
         is_read: Callable[[Topic], bool],
         announce: Callable[[Topic], None],
     ) -> None:
-        self._client, self._answers, self.queue = client, cluster.looked_up, queue
+        self._client, self._cluster, self.queue = client, cluster, queue
         self._resource_of, self._is_read, self._announce = resource_of, is_read, announce
-        self._under_way: set[str] = set()
+        self._under_way: set[MissingOwner] = set()
 
     def ask(self, missing: MissingOwner) -> None:
-        if missing.ref.uid not in self._under_way:
-            self._under_way.add(missing.ref.uid)
+        if missing not in self._under_way:
+            self._under_way.add(missing)
             self.queue.add(missing)
 
     @property
@@ -71,19 +71,22 @@ class OwnerLookups:
     async def _answer(self, missing: MissingOwner) -> None:
         uid, resource = missing.ref.uid, self._resource_of(missing.source)
         if resource is None or not self._is_read(uid):
-            self._answers.pop(uid, None)
+            self._cluster.looked_up.pop(uid, None)
         else:
-            if self._answers.get(uid, "") is not None:  # what is gone stays gone
-                self._answers[uid] = await look_up(self._client, resource, missing)
+            if self._last_answer(missing) is not None:  # what is gone stays gone
+                missing.answered(self._cluster, await look_up(self._client, resource, missing))
                 self._announce(uid)
             self.queue.add_after(missing, _LOOK_AGAIN)
-        self._under_way.discard(uid)
+        self._under_way.discard(missing)
         self.queue.forget(missing)
+
+    def _last_answer(self, missing: MissingOwner) -> str | None:
+        return self._cluster.looked_up.get(missing.ref.uid, {}).get((missing.namespace, missing.ref), "")
 
     def _failed(self, missing: MissingOwner, error: Exception) -> None:
         uid, why = missing.ref.uid, unreadable(missing, error)
-        self._under_way.discard(uid)
-        if self._answers.get(uid) != why:
+        self._under_way.discard(missing)
+        if self._last_answer(missing) != why:
             log(
                 logging.WARNING,
                 "owner unreadable",
@@ -91,5 +94,5 @@ class OwnerLookups:
                 owner=str(missing.ref),
                 error=str(error),
             )
-            self._answers[uid] = why
+            missing.answered(self._cluster, why)
             self._announce(uid)

@@ -1,7 +1,5 @@
 """The demo's policy and pods."""
 
-import time
-
 from controller.sandbox import objects
 from controller.sandbox.admin import Admin
 from controller.sandbox.crds import standard_crds
@@ -16,7 +14,7 @@ rules:
     argo: {}
   - name: evicted
     notice: 2s
-    finished: {phases: [Failed], reasons: [Evicted], after: 10m}
+    finished: {phases: [Failed], reasons: [Evicted], after: 2s}
   - name: crash-loops
     live: {states: [CrashLoopBackOff], restarts: 20, after: 3s}
 """
@@ -39,18 +37,17 @@ def set_stage(admin: Admin) -> Manifest:
     admin.create(objects.namespace(NAMESPACE))
     steps = dict.fromkeys((BUILD, TEST), "Running")
     workflow = admin.create(objects.workflow("ci", NAMESPACE, strategy="OnPodCompletion", nodes=steps))
-    web, earlier = _replica_set(admin), time.time() - 3600
+    web = _replica_set(admin)
     admin.create_all(
         [
             *(objects.workflow_pod(workflow, name) for name in steps),
-            objects.pod(EVICTED, NAMESPACE, owner=web, phase="Failed", reason="Evicted", ended=earlier),
+            objects.pod(EVICTED, NAMESPACE, owner=web, phase="Failed", reason="Evicted"),
             objects.pod(
                 KEPT,
                 NAMESPACE,
                 owner=web,
                 phase="Failed",
                 reason="Evicted",
-                ended=earlier,
                 labels={KEEP: "true"},
             ),
             objects.pod(CRASHING, NAMESPACE, owner=web, waiting="CrashLoopBackOff", restarts=27),

@@ -88,7 +88,7 @@ class Hub(Listener):
             topics.append(caught_up_topic(record.uid))
         if looked_up := self.cluster.looked_up:
             for topic in topics:
-                if looked_up.get(topic):  # the cache has caught up with "it exists"
+                if any(looked_up.get(topic, {}).values()):  # the cache has caught up with "it exists"
                     del looked_up[topic]
         for member in self.members:
             member.changed(source, key, urgent=urgent)

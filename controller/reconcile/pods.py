@@ -18,7 +18,7 @@ from controller.report.standings import Standings
 from policies.cluster import REAL, Evictions, evictions_topic
 from policies.decide import decide
 from policies.needs import needs_live_pods
-from policies.pacing import MEMORY, after_eviction
+from policies.pacing import MEMORY, after_eviction, workload_of
 from policies.records.base import Record
 from policies.records.pod import PODS, Pod
 from policies.verdict import Cause, Verdict, Write
@@ -142,22 +142,22 @@ class PodReconciler(Sweeper):
             self.hub.events.emit(Subject.pod(pod), "EvictionRefused", message, warning=True)
 
     def _note_eviction(self, pod: Pod, now: float) -> Callable[[], None]:
-        evictions, owner = self.hub.cluster.evictions, pod.owner
-        if owner is None:
+        evictions, workload = self.hub.cluster.evictions, workload_of(pod)
+        if workload is None:
             return lambda: None
-        before = evictions.get(owner.uid)
-        noted = after_eviction(pod, owner, View(self.hub.cluster), now)
+        before = evictions.get(workload)
+        noted = after_eviction(pod, workload, View(self.hub.cluster), now)
 
         def store(record: Evictions | None) -> None:
-            evictions.pop(owner.uid, None)
+            evictions.pop(workload, None)
             if record:
-                evictions[owner.uid] = record
-            self.hub.announce(evictions_topic(owner.uid))
+                evictions[workload] = record
+            self.hub.announce(evictions_topic(workload))
 
         store(noted)
         while evictions[oldest := next(iter(evictions))].at + MEMORY < now:
             del evictions[oldest]
-        return lambda: store(before) if evictions.get(owner.uid) is noted else None
+        return lambda: store(before) if evictions.get(workload) is noted else None
 
     def _removed(self, pod: Pod, verdict: Verdict) -> None:
         self.removed += 1

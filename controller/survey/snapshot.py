@@ -56,21 +56,21 @@ class Snapshot:
         total = len(pending)
         while pending:
             lacking = []
-            owners: dict[str, MissingOwner] = {}
+            owners: dict[MissingOwner, None] = {}
             for place, subject in pending:
                 answer = question(subject, view := View(self.cluster))
                 while view.missing_sources:
                     await self.records(view.missing_sources[0])
                     answer = question(subject, view := View(self.cluster))
                 if view.missing_owners:
-                    owners |= {missing.ref.uid: missing for missing in view.missing_owners}
+                    owners |= dict.fromkeys(view.missing_owners)
                     lacking.append((place, subject))
                     continue
                 answers[place] = answer
                 if len(answers) % REPORT_EVERY == 0:
                     self._progress("Deciding", len(answers), total)
                     await asyncio.sleep(0)  # where Ctrl-C is heard
-            await self._look_up(list(owners.values()))
+            await self._look_up(list(owners))
             pending = lacking
         return [answers[place] for place in range(total)]
 
@@ -79,7 +79,7 @@ class Snapshot:
 
         async def work() -> None:
             for done, missing in queue:
-                self.cluster.looked_up[missing.ref.uid] = await self.origin.look_up(missing)
+                missing.answered(self.cluster, await self.origin.look_up(missing))
                 self._progress("Looking up owners", done, len(owners))
 
         await asyncio.gather(*(work() for _ in range(min(len(owners), _LOOKUPS_AT_ONCE))))

@@ -1,8 +1,11 @@
 """Argo Workflows. A pod removed before its node's outcome is stored fails the step, or runs it twice."""
 
+from collections.abc import Iterator
+
 from policies.records.base import OwnerRef
 from policies.records.pod import Pod
-from policies.records.workflow import COMPONENT, NODE_ID, NODE_NAME, WORKFLOW, WORKFLOWS, Workflow
+from policies.records.workflow import COMPLETED, COMPONENT, NODE_ID, NODE_NAME, WORKFLOW, WORKFLOWS, Workflow
+from policies.verdict import Cause, Hold, Wait
 from policies.view import View
 
 # Argo may be reconciling a copy of the workflow that is older than the one podsweep saw, and would then
@@ -56,11 +59,27 @@ def still_runs(pod: Pod, ref: OwnerRef, view: View) -> str | None:
     return f"{ref} is not complete" if workflow and not workflow.complete else None
 
 
-def least_notice(pod: Pod, view: View, labelled: float, *, by_pod_gc: bool) -> float:
+def has_argos_label(pod: Pod) -> bool:
+    return pod.labels.get(COMPLETED) == "true"
+
+
+def _workflows(pod: Pod, view: View) -> Iterator[Workflow]:
+    return filter(None, (workflow_of(pod, ref, view) for ref in pod.owners if ref.kind == WORKFLOW))
+
+
+def still_watched(pod: Pod, view: View) -> Hold | None:
+    """For rules other than `argo`. Argo may run a step again whose pod goes against its `podGC`."""
+    if has_argos_label(pod) or all(workflow.complete for workflow in _workflows(pod, view)):
+        return None
+    return Hold(Cause.OWNER_NOT_DONE, "its workflow is not complete, and Argo still watches it")
+
+
+def margins(pod: Pod, view: View, labelled: float, *, by_pod_gc: bool) -> Iterator[Wait]:
     """Under podGC, a complete workflow's own delay is the margin, as it is for Argo."""
-    for ref in pod.owners:
-        if ref.kind == WORKFLOW and (workflow := workflow_of(pod, ref, view)):
-            recent = workflow.finished_at is not None and labelled < workflow.finished_at + JUST_FINISHED
-            if not workflow.complete or (recent and not by_pod_gc):
-                return RUNNING_NOTICE
-    return 0.0
+    for workflow in _workflows(pod, view):
+        settled = Wait.after(pod, workflow.finished_at, JUST_FINISHED, "the workflow's end")
+        recent = not by_pod_gc and labelled < settled.until(labelled)
+        if recent or not workflow.complete:
+            yield Wait(RUNNING_NOTICE)
+        if workflow.complete and not (by_pod_gc or has_argos_label(pod)):
+            yield settled

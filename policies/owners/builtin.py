@@ -27,6 +27,13 @@ BUILT_IN = (
         kind="Job",
         done_when=DoneWhen(field="status.state.phase", values=("Completed", "Failed", "Terminated")),
     ),
+    # Airflow's SparkKubernetesOperator submits the application again if it does not find the driver.
+    OwnerEntry(
+        selector=Selector(
+            {"spark_kubernetes_operator": "True"}, (Requirement("spark-role", "NotIn", ("executor",)),)
+        ),
+        done_when=DoneWhen(pod_labels={"already_checked": "True"}),
+    ),
     # Airflow's KubernetesPodOperator, then its KubernetesExecutor. Neither sets an owner reference.
     OwnerEntry(
         selector=Selector({"kubernetes_pod_operator": "True"}),

@@ -1,12 +1,12 @@
 """Persisted first: no finished pod is labelled or removed while any of its owners may still read it."""
 
 from policies.file.schema import OwnerEntry, Policy
-from policies.owners import argo, job, kubeflow
+from policies.owners import argo, job, kubeflow, openshift
 from policies.owners.base import OwnerKind
 from policies.owners.builtin import BUILT_IN
 from policies.owners.declared import Declared, unlabelled
 from policies.records.base import Kind, OwnerRef
-from policies.records.core import JOB, existence_of
+from policies.records.core import JOB, REPLICATION_CONTROLLER, existence_of
 from policies.records.kubeflow import TRAINING_JOBS
 from policies.records.pod import Pod
 from policies.records.workflow import WORKFLOW
@@ -18,6 +18,16 @@ FIXED: dict[Kind, OwnerKind] = {JOB: job, WORKFLOW: argo} | dict.fromkeys(TRAINI
 
 _BUILT_IN_KINDS = {Kind(entry.group, entry.kind): Declared(entry) for entry in BUILT_IN if entry.kind}
 _BUILT_IN_SELECTORS = tuple(entry for entry in BUILT_IN if entry.selector)
+# Kueue takes it off once it has stored the pod's outcome.
+_KUEUE_FINALIZER = "kueue.x-k8s.io/managed"
+
+
+def _built_in(pod: Pod, ref: OwnerRef) -> OwnerKind | None:
+    known = _BUILT_IN_KINDS.get(ref.kind)
+    if ref.controller or (known and known.entry.done_when != "always"):
+        return known
+    # "Always done" speaks for a controller's own replicas. Whoever set another reference may read the pod.
+    return openshift if ref.kind == REPLICATION_CONTROLLER and openshift.DEPLOYER_FOR in pod.labels else None
 
 
 def _selecting(entries: tuple[OwnerEntry, ...], pod: Pod) -> list[OwnerEntry]:
@@ -33,7 +43,7 @@ def _owners(pod: Pod, policy: Policy) -> tuple[list[OwnerEntry], list[tuple[Owne
         if kind := FIXED.get(ref.kind) or next(listed, None):
             refs.append((ref, kind))
         elif not selecting:
-            refs.append((ref, _BUILT_IN_KINDS.get(ref.kind)))
+            refs.append((ref, _built_in(pod, ref)))
     return selecting or _selecting(_BUILT_IN_SELECTORS, pod), refs
 
 
@@ -60,6 +70,8 @@ def is_bare(pod: Pod, policy: Policy) -> bool:
 
 def owner_hold(pod: Pod, view: View, policy: Policy) -> Hold | None:
     """Why a finished pod must wait for an owner."""
+    if _KUEUE_FINALIZER in pod.finalizers:
+        return Hold(Cause.OWNER_NOT_DONE, "Kueue has not counted it yet")
     entries, refs = _owners(pod, policy)
     for entry in entries:
         if why := unlabelled(entry, pod):

@@ -10,7 +10,11 @@ TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
 def still_reads(pod: Pod, ref: OwnerRef, view: View) -> str | None:
-    return f"{ref} has not counted it yet" if TRACKING_FINALIZER in pod.finalizers else None
+    if TRACKING_FINALIZER in pod.finalizers:
+        return f"{ref} has not counted it yet"
+    # Only Kubernetes' controller sets that finalizer, and only on the pods that it made.
+    job = view.owner(JOBS, pod.namespace, ref)
+    return still_runs(pod, ref, view) if job and (job.foreign or not ref.controller) else None
 
 
 def still_runs(pod: Pod, ref: OwnerRef, view: View) -> str | None:

@@ -48,6 +48,7 @@ class OwnerRef(msgspec.Struct, frozen=True, gc=False):
     kind: Kind
     name: str
     uid: str
+    controller: bool = True
 
     def __str__(self) -> str:
         return f"{self.kind.name}/{self.name}"
@@ -100,6 +101,10 @@ class _WireOwner(Wire):
     uid: str = ""
     controller: bool | None = None
 
+    def record(self) -> OwnerRef:
+        kind = share(Kind.of(self.api_version, self.kind))
+        return OwnerRef(kind, self.name, self.uid, bool(self.controller))
+
 
 _NULL = msgspec.Raw(b"null")
 _decode_owners = msgspec.json.Decoder(list[_WireOwner] | None).decode
@@ -112,7 +117,7 @@ _LONG_VALUE = "…" * (LONGEST_ANNOTATION + 1)
 @lru_cache(maxsize=256)
 def _owners(raw: bytes) -> tuple[OwnerRef, ...]:
     refs = sorted(_decode_owners(raw) or (), key=lambda ref: not ref.controller)
-    return share(tuple(OwnerRef(share(Kind.of(r.api_version, r.kind)), r.name, r.uid) for r in refs))
+    return share(tuple(ref.record() for ref in refs))
 
 
 @lru_cache(maxsize=256)

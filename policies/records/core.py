@@ -24,6 +24,7 @@ REPLICA_SET = Kind("apps", "ReplicaSet")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 DAEMON_SET = Kind("apps", "DaemonSet")
 REPLICATION_CONTROLLER = Kind("", "ReplicationController")
+_JOB_CONTROLLER = "kubernetes.io/job-controller"
 
 
 def parse_labelled(raw: Json) -> Labelled:
@@ -74,12 +75,22 @@ NODES = Source(Kind("", "Node"), _parse_node)
 
 class Job(Record, frozen=True, gc=False):
     finished: bool
+    foreign: bool  # `managedBy` names a controller other than Kubernetes' own
+
+
+class _JobSpec(Wire):
+    managed_by: str | None = None
+
+
+class _Job(_WithConditions):
+    spec: _JobSpec = msgspec.field(default_factory=_JobSpec)
 
 
 def _parse_job(raw: Json) -> Job:
-    wire = _decode_conditions(raw)
+    wire = msgspec.json.decode(raw, type=_Job)
     conditions = wire.conditions()
-    return Job(*wire.metadata.record(), "True" in (conditions.get("Complete"), conditions.get("Failed")))
+    finished = "True" in (conditions.get("Complete"), conditions.get("Failed"))
+    return Job(*wire.metadata.record(), finished, wire.spec.managed_by not in (None, _JOB_CONTROLLER))
 
 
 JOBS = Source(JOB, _parse_job)

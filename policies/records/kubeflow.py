@@ -1,5 +1,7 @@
 """Records of Kubeflow's training jobs and of their replicas' Services."""
 
+from functools import partial
+
 import msgspec
 
 from policies.records.base import Json, Kind, Object, Record, Source, Wire, WireCondition
@@ -37,7 +39,7 @@ class _Job(Object):
 _decode = msgspec.json.Decoder(_Job).decode
 
 
-def _parse(raw: Json) -> TrainingJob:
+def _parse(kind: str, raw: Json) -> TrainingJob:
     wire = _decode(raw)
     spec, status = wire.spec or _Spec(), wire.status or _Status()
     ends = [c for c in status.conditions or () if c.type in ("Succeeded", "Failed") and c.status == "True"]
@@ -46,16 +48,13 @@ def _parse(raw: Json) -> TrainingJob:
     finished = bool(ends) and (completed is not None or not wire.api_version.endswith("/v2beta1"))
     changed = max(filter(None, (seconds(end.last_transition_time) for end in ends)), default=None)
     policy = spec.run_policy.clean_pod_policy if spec.run_policy else None
-    return TrainingJob(
-        *wire.metadata.record(),
-        finished,
-        completed or changed,
-        spec.clean_pod_policy if policy is None else policy,
-    )
+    if policy is None and kind == "MPIJob" and wire.api_version.endswith("/v1"):
+        policy = spec.clean_pod_policy
+    return TrainingJob(*wire.metadata.record(), finished, completed or changed, policy)
 
 
 TRAINING_JOBS = {
-    kind: Source(kind, _parse)
+    kind: Source(kind, partial(_parse, name))
     for name in ("PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob", "MPIJob")
     for kind in [Kind("kubeflow.org", name)]
 }

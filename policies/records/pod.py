@@ -1,7 +1,6 @@
 """The pod record. A cluster has up to 150,000, so whatever repeats between pods is shared."""
 
 from collections.abc import Iterator, Mapping
-from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
@@ -18,27 +17,15 @@ from policies.records.base import (
     decode_object,
     share,
 )
+from policies.records.containers import Container, ContainerStatuses, read_containers
 from policies.records.depth import at_any_depth
 from policies.times import Timestamp, parse_time, seconds
 
 POD = Kind("", "Pod")
 ARGO_NODE_NAME = "workflows.argoproj.io/node-name"  # hashed to find a step, so needed in full
 FINISHED_PHASES = ("Succeeded", "Failed")
-# A container that ran this long was not in a crash loop: the kubelet resets its own backoff then.
-STEADY_RUN = 600.0
-
-
-class Role(IntEnum):
-    MAIN = 0
-    INIT = 1
-    EPHEMERAL = 2
-
-
-class Container(NamedTuple):
-    role: Role
-    reason: str  # of the current waiting or terminated state
-    exit_code: int | None  # None unless terminated now
-    restarts: int
+# A time further than this before the pod's creation comes from a wrong clock.
+_SKEW = 60.0
 
 
 class Condition(NamedTuple):
@@ -80,7 +67,7 @@ class Pod(Labelled, frozen=True, gc=False):
     ready: bool
     reason: str
     started: float | None
-    ended: float | None  # the latest container end or condition change
+    ended: float | None  # None unless it has finished, and its status shows when
     steady_until: float | None  # the latest end of a container run of STEADY_RUN or more
     containers: tuple[Container, ...]
     condition_states: tuple[Condition, ...]
@@ -117,12 +104,20 @@ class _VolumeClaim(Wire):
 
 
 class _Volume(Wire):
+    name: str = ""
+    ephemeral: _Present | None = None
     empty_dir: _Present | None = None
     host_path: _Present | None = None
     persistent_volume_claim: _VolumeClaim | None = None
 
 
+class _InitContainer(Wire):
+    name: str = ""
+    restart_policy: str | None = None
+
+
 class _Spec(Wire):
+    init_containers: list[_InitContainer] | None = None
     node_name: str | None = None
     priority: int | None = None
     restart_policy: str | None = None
@@ -131,35 +126,11 @@ class _Spec(Wire):
     resource_claims: list[_Present] | None = None
 
 
-class _Waiting(Wire):
-    reason: str | None = None
-
-
-class _Terminated(_Waiting):
-    exit_code: int = 0
-    started_at: Timestamp | None = None
-    finished_at: Timestamp | None = None
-
-
-class _State(Wire):
-    waiting: _Waiting | None = None
-    terminated: _Terminated | None = None
-
-
-class _ContainerStatus(Wire):
-    state: _State | None = None
-    last_state: _State | None = None
-    restart_count: int = 0
-
-
-class _Status(Wire):
+class _Status(ContainerStatuses):
     phase: str | None = None
     reason: str | None = None
     start_time: Timestamp | None = None
     conditions: list[WireCondition] | None = None
-    container_statuses: list[_ContainerStatus] | None = None
-    init_container_statuses: list[_ContainerStatus] | None = None
-    ephemeral_container_statuses: list[_ContainerStatus] | None = None
 
 
 class _Pod(Wire):
@@ -169,7 +140,6 @@ class _Pod(Wire):
 
 
 _decode = msgspec.json.Decoder(_Pod).decode
-_NO_STATE = _State()
 
 
 def _split_mark(meta: Meta) -> tuple[Mapping[str, str], Mapping[str, str], Mark | None]:
@@ -186,13 +156,16 @@ def _split_mark(meta: Meta) -> tuple[Mapping[str, str], Mapping[str, str], Mark 
     )
 
 
-def _spec(spec: _Spec, annotations: Mapping[str, str]) -> Spec:
+def _spec(spec: _Spec, name: str, annotations: Mapping[str, str]) -> Spec:
     local, claims = False, []
     for volume in spec.volumes or ():
         if volume.empty_dir is not None or volume.host_path is not None:
             local = True
         elif volume.persistent_volume_claim is not None:
             claims.append(volume.persistent_volume_claim.claim_name)
+        elif volume.ephemeral is not None:  # a claim that is deleted with the pod
+            local = True
+            claims.append(f"{name}-{volume.name}")
     static = (
         "kubernetes.io/config.mirror" in annotations
         or annotations.get("kubernetes.io/config.source", "api") != "api"
@@ -202,30 +175,6 @@ def _spec(spec: _Spec, annotations: Mapping[str, str]) -> Spec:
     return share(Spec(spec.priority or 0, restart_policy, static, gated, local, devices, tuple(claims)))
 
 
-def _containers(status: _Status) -> tuple[tuple[Container, ...], float, float]:
-    """The containers, their latest end, and the latest end of a steady run; 0 where there is none."""
-    containers, ended, steady = [], 0.0, 0.0
-    for role, statuses in (
-        (Role.MAIN, status.container_statuses),
-        (Role.INIT, status.init_container_statuses),
-        (Role.EPHEMERAL, status.ephemeral_container_statuses),
-    ):
-        for container in statuses or ():
-            state = container.state or _NO_STATE
-            end = state.terminated
-            if end is not None:
-                containers.append(Container(role, end.reason or "", end.exit_code, container.restart_count))
-                ended = max(ended, seconds(end.finished_at) or 0.0)
-            else:
-                reason = state.waiting.reason if state.waiting else ""
-                containers.append(Container(role, reason or "", None, container.restart_count))
-            if container.restart_count and (run := (container.last_state or _NO_STATE).terminated):
-                start, stop = seconds(run.started_at), seconds(run.finished_at)
-                if start and stop and stop - start >= STEADY_RUN:
-                    steady = max(steady, stop)
-    return share(tuple(containers)), ended, steady
-
-
 def _parse(raw: Json) -> Pod:
     wire = _decode(raw)
     meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
@@ -233,17 +182,24 @@ def _parse(raw: Json) -> Pod:
     if created is None:
         raise ValueError("it has no creationTimestamp")
     labels, annotations, mark = _split_mark(meta)
-    containers, ended, steady = _containers(status)
+    phase, slim = share(status.phase or "Pending"), _spec(spec, meta.name, annotations)
+    finished = phase in FINISHED_PHASES
+    sidecars = [each.name for each in spec.init_containers or () if each.restart_policy == "Always"]
+    containers = read_containers(status, sidecars, slim.restart_policy, finished=finished)
+    # A status can hold only times from long before the end. The end of its work and a disruption do mark it.
+    latest, marks_end = containers.last_end, containers.end_of_work
     states, times, ready = [], [], False
     for condition in status.conditions or ():
         states.append(Condition(condition.type, condition.status, condition.reason or ""))
-        changed = share(seconds(condition.last_transition_time))
-        times.append(changed)
-        if changed and changed > ended:
-            ended = changed
+        changed = seconds(condition.last_transition_time) or 0.0
+        times.append(share(changed) if changed >= created - _SKEW else None)
+        latest = max(latest, changed)
         if condition.type == "Ready":
             ready = condition.status == "True"
-    phase = share(status.phase or "Pending")
+        elif condition.type == "DisruptionTarget" and condition.status == "True":
+            marks_end = max(marks_end, changed)
+    started = seconds(status.start_time)
+    node_is_behind = started is not None and started < created - _SKEW
     return Pod(
         *meta.record(),
         labels,
@@ -252,15 +208,15 @@ def _parse(raw: Json) -> Pod:
         share(meta.finalizers or ()),
         share(created),
         share(spec.node_name or ""),
-        _spec(spec, annotations),
+        slim,
         phase,
-        phase in FINISHED_PHASES,
+        finished,
         ready,
         share(status.reason or ""),
-        share(seconds(status.start_time)),
-        ended or None,
-        steady or None,
-        containers,
+        share(started and max(started, created)),
+        latest if finished and marks_end >= created and not node_is_behind else None,
+        containers.steady_until or None,
+        containers.states,
         share(tuple(states)),
         tuple(times),
     )

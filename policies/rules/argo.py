@@ -7,7 +7,7 @@ from typing import get_args
 
 from policies.durations import parse_go_duration
 from policies.file.schema import Argo, Strategy
-from policies.owners.argo import workflow_of
+from policies.owners.argo import has_argos_label, workflow_of
 from policies.owners.guard import owner_hold
 from policies.records.pod import Pod
 from policies.records.workflow import (
@@ -23,7 +23,7 @@ from policies.records.workflow import (
     Workflow,
 )
 from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Write
+from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait, Write
 
 _NOT_ARGOS = Pass("it is not a Workflow's pod")
 _STRATEGIES = get_args(Strategy)
@@ -55,10 +55,6 @@ def deletes(strategy: str, workflow_phase: str, pod_phase: str) -> bool | None:
             return False
 
 
-def has_argos_label(pod: Pod) -> bool:
-    return pod.labels.get(COMPLETED) == "true"
-
-
 def _kept(pod: Pod, why: str) -> Answer:
     if has_argos_label(pod) and STATUS_FINALIZER not in pod.finalizers:
         return Pass(why)
@@ -81,14 +77,12 @@ def _orphan(body: Argo, pod: Pod) -> Answer:
     strategy = _annotated(pod)[0]
     if not has_argos_label(pod) and deletes(strategy, "Error", pod.phase):
         reason = f"its workflow is gone, and had podGC {strategy}"
-        return Removal(Action.DELETE, reason, _delay(body, pod, PodGC()))
+        return Removal(Action.DELETE, reason, Wait(_delay(body, pod, PodGC())))
     return _kept(pod, "its workflow is gone, and no podGC is known to delete it")
 
 
-def _removal(reason: str, delay: float, workflow: Workflow) -> Removal:
-    if workflow.finished_at is None:
-        return Removal(Action.DELETE, reason, delay)
-    return Removal(Action.DELETE, reason, delay, workflow.finished_at, "the workflow's end")
+def _removal(pod: Pod, reason: str, delay: float, workflow: Workflow) -> Removal:
+    return Removal(Action.DELETE, reason, Wait.after(pod, workflow.finished_at, delay, "the workflow's end"))
 
 
 def _by_pod_gc(body: Argo, pod: Pod, workflow: Workflow) -> Answer:
@@ -105,7 +99,7 @@ def _by_pod_gc(body: Argo, pod: Pod, workflow: Workflow) -> Answer:
         return _kept(pod, "podGC's selector does not match it")
     match deletes(strategy, workflow.phase, pod.phase):
         case True:
-            return _removal(f"{pod.phase}, podGC {strategy}", _delay(body, pod, pod_gc), workflow)
+            return _removal(pod, f"{pod.phase}, podGC {strategy}", _delay(body, pod, pod_gc), workflow)
         case False:
             return _kept(pod, f"podGC {strategy} keeps it")
         case None:
@@ -127,5 +121,5 @@ def answer(body: Argo, case: Case) -> Answer:
     if workflow is None:
         return _orphan(body, pod)
     if COMPONENT in pod.labels:
-        return _removal("the agent of a complete workflow", body.delay, workflow)
+        return _removal(pod, "the agent of a complete workflow", body.delay, workflow)
     return _by_pod_gc(body, pod, workflow)

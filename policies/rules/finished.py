@@ -7,7 +7,7 @@ from policies.names import TTL
 from policies.records.pod import Pod
 from policies.retention import among_newest
 from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal
+from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait
 
 _NOT_FINISHED = Pass("it has not finished")
 
@@ -29,9 +29,7 @@ def answer(body: Finished, case: Case) -> Answer:
     reason = describe(body, pod)
     if among_newest(body.keep_at_most, body, case) is False:
         reason += f", not one of its owner's newest {body.keep_at_most} (`keepAtMost`)"
-        return Removal(Action.DELETE, reason, 0.0)
+        return Removal(Action.DELETE, reason, Wait(0.0))
     if TTL in pod.annotations:
         reason += f", with a {TTL} annotation"
-    if pod.ended is None:
-        return Removal(Action.DELETE, reason, wait)
-    return Removal(Action.DELETE, reason, wait, pod.ended, "the pod's end")
+    return Removal(Action.DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))

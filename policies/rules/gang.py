@@ -9,7 +9,7 @@ from policies.gangs.shape import WHOLE
 from policies.records.base import Labelled, Record
 from policies.records.pod import PODS, Pod
 from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal
+from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait
 
 _SUCCEEDED = Pass("it has succeeded")
 _NO_GANG = Pass("it is in no gang of `kinds`")
@@ -56,9 +56,7 @@ def answer(body: Gang, case: Case) -> Answer:
     return Removal(
         Action.DELETE,
         f"its gang {name or record.gang} was healthy, and fell below its minimum",
-        due - since,
-        since,
-        "its gang broke",
+        Wait(due - since, since, "its gang broke"),
         gate=None if free else lambda _: _NOT_YET,
         limited=False,
     )

@@ -8,7 +8,7 @@ from policies.records.base import Record
 from policies.records.kubeflow import TRAINING_JOBS
 from policies.records.pod import Pod
 from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal
+from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait
 from policies.view import View
 
 _NOT_KUBEFLOWS = Pass("no Kubeflow job owns it")
@@ -44,9 +44,11 @@ def by_clean_pod_policy(body: Kubeflow, dependent: Record, view: View, *, would_
     if policy == "None" or (policy == "Running" and not would_run):
         return Pass(f"cleanPodPolicy {policy} keeps it")
     reason = f"{ref} has finished, with cleanPodPolicy {policy}"
-    if job.finished_at is None:
-        return Removal(Action.DELETE, reason, body.after)
-    return Removal(Action.DELETE, reason, body.after, job.finished_at, "the job's end")
+    if isinstance(dependent, Pod):
+        return Removal(
+            Action.DELETE, reason, Wait.after(dependent, job.finished_at, body.after, "the job's end")
+        )
+    return Removal(Action.DELETE, reason, Wait(body.after, job.finished_at))
 
 
 def answer(body: Kubeflow, case: Case) -> Answer:

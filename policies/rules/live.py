@@ -7,7 +7,7 @@ from policies.file.schema import Live
 from policies.pacing import pace
 from policies.records.pod import Pod
 from policies.rules.base import Case
-from policies.verdict import Action, Answer, Pass, Removal
+from policies.verdict import Action, Answer, Pass, Removal, Wait
 
 _FINISHED = Pass("it has finished")
 _GATED = Pass("it waits behind a scheduling gate")
@@ -28,8 +28,7 @@ def answer(body: Live, case: Case) -> Answer:
     return Removal(
         Action.EVICT,
         describe(body, pod),
-        body.after,
-        clock="it was first seen to match",
+        Wait(body.after, clock="it was first seen to match"),
         restart_before=pod.steady_until if for_crash_loops else None,
         gate=partial(pace, pod, case.view, case.now),
         grace=body.grace_period,

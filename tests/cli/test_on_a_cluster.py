@@ -107,7 +107,7 @@ def test_explain_needs_no_more_than_the_contexts_namespace(scene, plane):
     result = scene.podsweep.call(
         "explain", "dead", kubeconfig=plane.kubeconfig("limited", namespace=scene.ns)
     )
-    assert result.stdout.startswith(f"{scene.ns}/dead will be deleted in 23h"), result.stderr
+    assert result.stdout.startswith(f"{scene.ns}/dead will be deleted in 1d"), result.stderr
 
 
 def test_explain_leads_from_a_pod_that_is_gone_to_its_event_and_its_audit_line(scene):

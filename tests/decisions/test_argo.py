@@ -166,27 +166,42 @@ def test_in_a_running_workflow_the_delay_counts_from_the_label_and_is_at_least_f
     assert judge(workflow(pod_gc={"deleteDelayDuration": delay})).due == due
 
 
-def test_any_rule_labels_a_running_workflows_pod_five_seconds_ahead():
-    found = judge(workflow(), policy(EAGER, labelOverdue=False))
+def test_other_rules_leave_a_running_workflows_pod_until_argo_has_labelled_it():
+    rules = policy(EAGER, labelOverdue=False)
+    found = judge(workflow(), rules)
+    assert (found.write, found.cause) == (None, Cause.OWNER_NOT_DONE)
+    found = judge(workflow(), rules, labels={COMPLETED: "true"})
     assert (found.write, found.due) == (Write.MARK, NOW + 5)
 
 
 @pytest.mark.parametrize(
-    ("ended", "labelled", "goes"),
+    ("ended", "labelled", "completed", "goes"),
     [
-        (1, None, False),
-        (59, None, False),
-        (61, None, True),
-        (4, 4, False),
-        (62, 4, False),
-        (5, 5, True),
-        (0, 30, True),
+        (1, None, "false", False),
+        (59, None, "false", False),
+        (59, 58, "false", False),
+        (60, 59, "false", True),
+        (61, None, "false", True),
+        (62, 4, "false", False),
+        (-HOUR, 59, "false", False),
+        (1, None, "true", False),
+        (61, None, "true", True),
+        (4, 4, "true", False),
+        (5, 5, "true", True),
     ],
 )
-def test_an_eager_rule_leaves_argo_five_seconds_to_see_that_a_workflow_is_complete(ended, labelled, goes):
+def test_other_rules_wait_a_minute_from_completion_for_a_pod_that_argo_watches(
+    ended, labelled, completed, goes
+):
     flow, rules = workflow(phase="Succeeded", ended=NOW - ended), policy(EAGER, labelOverdue=False)
-    manifest = step(flow) if labelled is None else marked(step(flow), NOW - labelled)
+    manifest = step(flow, labels={COMPLETED: completed})
+    manifest = manifest if labelled is None else marked(manifest, NOW - labelled)
     assert (verdict(manifest, rules, flow).write is Write.DELETE) == goes
+
+
+@pytest.mark.parametrize(("rules", "wait"), [(ARGO, 5), (policy(EAGER), 60)])
+def test_a_workflows_end_before_its_pods_creation_is_not_believed(rules, wait):
+    assert judge(workflow(phase="Succeeded", ended=NOW - 900 * DAY), rules).due == NOW + wait
 
 
 @pytest.mark.parametrize("rules", [ARGO, policy(EAGER)])

@@ -53,6 +53,14 @@ def test_an_unfinished_job_keeps_every_pod(condition):
     )
 
 
+@pytest.mark.parametrize(
+    ("version", "kind", "gone"), [("v1", "MPIJob", PODS), ("v2beta1", "MPIJob", []), ("v1", "TFJob", [])]
+)
+def test_only_an_mpi_job_v1_has_the_policy_outside_its_run_policy(version, kind, gone):
+    parent = job(kind=kind, spec={"cleanPodPolicy": "All"}, completionTime=objects.timestamp(NOW - HOUR))
+    assert victims(parent | {"apiVersion": f"kubeflow.org/{version}"}) == gone
+
+
 def test_the_default_is_for_jobs_that_say_nothing():
     rule = {"kubeflow": {"defaultCleanPodPolicy": "Running"}}
     assert victims(job(), rule) == PODS[:4]

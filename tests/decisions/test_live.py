@@ -1,10 +1,23 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.pacing import after_eviction
+from policies.pacing import after_eviction, workload_of
 from policies.verdict import Action, Cause, Write
 from policies.view import View
-from tests.decisions.world import DAY, HOUR, NOW, World, key_of, marked, owner, pod, policy, stored, verdict
+from tests.decisions.world import (
+    DAY,
+    HOUR,
+    NOW,
+    REPLICA_SET,
+    World,
+    key_of,
+    marked,
+    owner,
+    pod,
+    policy,
+    stored,
+    verdict,
+)
 
 LOOP = {"states": ["CrashLoopBackOff"], "restarts": 20}
 OLD = {"live": {"age": "1d"}}
@@ -106,6 +119,9 @@ def volume(**source):
 
 CLAIM = volume(persistentVolumeClaim={"claimName": "owner"})
 FAST = owner("v1", "PersistentVolumeClaim", spec={"storageClassName": "fast"})
+EPHEMERAL = volume(ephemeral={"volumeClaimTemplate": {}})
+GENERATED = owner("v1", "PersistentVolumeClaim", "pod-data", spec={"storageClassName": "fast"})
+PVC_ALONE = {"protect": ["pvc"], "unprotect": ["localStorage"]}
 CLASS = stored(objects.manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=1000))
 JOB = owner("batch/v1", "Job")
 
@@ -125,6 +141,11 @@ def budget(selector):
         ({"protect": ["statefulSet"]}, {"owner": owner("apps/v1", "StatefulSet")}, [], True),
         ({}, volume(emptyDir={}), [], True),
         ({}, volume(hostPath={"path": "/"}), [], True),
+        ({}, EPHEMERAL, [], True),
+        ({"unprotect": ["localStorage"]}, EPHEMERAL, [], False),
+        (PVC_ALONE, EPHEMERAL, [], True),
+        (PVC_ALONE | {"storageClasses": ["fast"]}, EPHEMERAL, [GENERATED], True),
+        (PVC_ALONE | {"storageClasses": ["slow"]}, EPHEMERAL, [GENERATED], False),
         ({}, volume(configMap={"name": "x"}), [], False),
         ({}, {"owner": None}, [], True),
         ({}, {"owner": None, "labels": {"airflow-worker": "1"}}, [], True),
@@ -149,6 +170,14 @@ def budget(selector):
         ({"minPodAge": "1h"}, {}, [], False),
         ({"minReplicas": 2}, {}, [], True),
         ({"minReplicas": 2}, {}, [pod("sibling")], False),
+        ({"minReplicas": 2}, {}, [pod("sibling", phase="Failed")], True),
+        ({"minReplicas": 2}, {}, [pod("sibling", namespace="other")], True),
+        (
+            {"minReplicas": 2},
+            {},
+            [pod("sibling", owner=objects.owner_ref(REPLICA_SET, controller=False))],
+            True,
+        ),
     ],
 )
 def test_protections(rule, keys, others, protected):
@@ -209,7 +238,9 @@ class Replicas:
         assert self.decide(manifest, now).write is Write.EVICT
         cluster = self.world.cluster
         record = cluster.pods.records[key_of(manifest)]
-        cluster.evictions[record.owner.uid] = after_eviction(record, record.owner, View(cluster), now)
+        cluster.evictions[workload_of(record)] = after_eviction(
+            record, workload_of(record), View(cluster), now
+        )
 
 
 CLONE_SETS = {"group": "apps.kruise.io", "kind": "CloneSet", "doneWhen": "always"}
@@ -226,6 +257,31 @@ def test_ready_pods_go_one_at_a_time(kind):
     replicas.world.put(pod("new", owner=replicas.parent, phase="Pending", created=NOW))
     assert replicas.decide(second).cause is Cause.PACING, "the replacement is not Ready"
     replicas.world.put(pod("new", owner=replicas.parent, created=NOW))
+    assert replicas.decide(second).write is Write.EVICT
+
+
+@pytest.mark.parametrize(
+    ("kind", "label"),
+    [
+        (("apps/v1", "StatefulSet"), "leaderworkerset.sigs.k8s.io/name"),
+        (("grove.io/v1alpha1", "PodClique"), "app.kubernetes.io/part-of"),
+    ],
+)
+def test_the_groups_of_one_set_take_turns(kind, label):
+    groups = [owner(*kind, f"group-{n}", spec={"replicas": 1}) for n in range(3)]
+    first, second = (pod(f"pod-{n}", owner=groups[n], labels={label: "llm"}) for n in range(2))
+    stranger = pod("stranger", owner=groups[2], labels={label: "other"})
+    replicas = Replicas(owner("apps/v1", "ReplicaSet"), pod, OLD)
+    world = replicas.world = World(*groups, first, second, stranger)
+    replicas.evict(first)
+    assert (replicas.decide(second).cause, replicas.decide(stranger).write) == (Cause.PACING, Write.EVICT)
+    leaving = stored(first, deletionTimestamp=objects.timestamp(NOW))
+    assert World(*groups, leaving).decide(second, replicas.rules).cause is Cause.PACING, "after a restart"
+    world.drop(first)
+    assert replicas.decide(second, NOW + HOUR).cause is Cause.PACING, "no replacement"
+    world.put(pod("pod-0", owner=groups[0], labels={label: "llm"}, ready=False, created=NOW))
+    assert replicas.decide(second).cause is Cause.PACING, "the replacement is not Ready"
+    world.put(pod("pod-0", owner=groups[0], labels={label: "llm"}, created=NOW))
     assert replicas.decide(second).write is Write.EVICT
 
 

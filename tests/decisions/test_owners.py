@@ -83,6 +83,66 @@ def test_a_jobs_pod_waits_for_its_tracking_finalizer_alone():
     assert goes(running)
 
 
+@pytest.mark.parametrize(
+    ("manager", "status", "done"),
+    [
+        ("kubernetes.io/job-controller", None, True),
+        ("kueue.x-k8s.io/multikueue", None, False),
+        ("kueue.x-k8s.io/multikueue", condition("Complete", "True"), True),
+    ],
+)
+def test_the_pod_of_a_job_under_another_controller_waits_for_the_jobs_end(manager, status, done):
+    assert goes(owner("batch/v1", "Job", spec={"managedBy": manager}, status=status)) == done
+
+
+@pytest.mark.parametrize("owners", [[], [{"selector": {"matchLabels": {"ci": "yes"}}, "doneWhen": "always"}]])
+def test_a_pod_waits_for_kueues_finalizer(owners):
+    rules = policy(EAGER | {"unprotect": ["bare"]}, owners=owners)
+    assert not goes(None, rules, labels={"ci": "yes"}, finalizers=["kueue.x-k8s.io/managed"])
+    assert goes(None, rules, labels={"ci": "yes"})
+
+
+DEPLOYER = {"openshift.io/deployer-pod-for.name": "owner"}
+
+
+def deployment(phase):
+    return owner("v1", "ReplicationController", annotations={"openshift.io/deployment.phase": phase})
+
+
+@pytest.mark.parametrize(
+    ("parent", "labels", "done"),
+    [
+        *(
+            (deployment(phase), DEPLOYER, phase in ("Complete", "Failed"))
+            for phase in ("New", "Running", "Complete", "Failed")
+        ),
+        (owner("v1", "ReplicationController"), {}, False),
+        (owner("apps/v1", "StatefulSet"), {}, False),
+        (owner("batch/v1", "Job"), {}, False),
+        (owner("batch/v1", "Job", status=condition("Failed", "True")), {}, True),
+        (owner("v1", "Pod", status={"phase": "Failed"}), {}, True),
+    ],
+)
+def test_an_owner_that_is_not_the_controller_is_not_taken_to_be_done(parent, labels, done):
+    manifest = pod(phase="Succeeded", owner=objects.owner_ref(parent, controller=False), labels=labels)
+    assert (verdict(manifest, policy(EAGER), parent).action is Action.DELETE) == done
+    assert verdict(manifest, policy(EAGER)).action is Action.DELETE, "once it is gone"
+
+
+@pytest.mark.parametrize(
+    ("labels", "done"),
+    [
+        ({"spark-role": "driver"}, False),
+        ({"spark-role": "driver", "already_checked": "True"}, True),
+        ({"spark-role": "executor"}, True),
+    ],
+)
+def test_airflows_spark_driver_outlasts_its_application(labels, done):
+    status = {"applicationState": {"state": "COMPLETED"}}
+    application = owner("sparkoperator.k8s.io/v1beta2", "SparkApplication", status=status)
+    assert goes(application, labels={"spark_kubernetes_operator": "True"} | labels) == done
+
+
 @pytest.mark.parametrize(("kind", "done"), [("Complete", True), ("Failed", True), ("FailureTarget", False)])
 def test_active_owner_waits_for_the_job_to_end(kind, done):
     job = owner("batch/v1", "Job", status=condition(kind, "True"))
@@ -125,7 +185,8 @@ def test_an_owner_is_gone_only_once_the_server_has_said_so(kind):
     parent, world = owner(*kind), World(owner(*kind))
     manifest = pod(phase="Failed", owner=parent)
     assert world.decide(manifest, policy(EAGER)).action is Action.DELETE
-    world.cluster.looked_up[parent["metadata"]["uid"]] = "it exists"
+    answers = world.cluster.looked_up[parent["metadata"]["uid"]]
+    answers.update(dict.fromkeys(answers, "it exists"))
     assert world.decide(manifest, policy(EAGER)).action is Action.KEEP
 
 

@@ -34,6 +34,11 @@ def test_the_newest_stay(retention, expected):
     assert fates(aged(5), retention) == expected
 
 
+def test_pods_with_a_copied_reference_in_another_namespace_take_no_place():
+    copies = [pod(f"copy-{n}", namespace="other", phase="Failed", created=NOW) for n in range(2)]
+    assert fates(aged(3), {"after": 0, "keepLast": 2}, *copies) == "xkk"
+
+
 def test_bare_pods_are_never_counted_together():
     assert fates(aged(3, owner=None), {"after": "1w", "keepAtMost": 1}) == "www"
 

@@ -93,7 +93,8 @@ class World:
                 for (kind, _), manifest in self.manifests.items():
                     if kind == source.kind:
                         self._store(table, manifest)
-            self.cluster.looked_up.update({missing.ref.uid: None for missing in self.view.missing_owners})
+            for missing in self.view.missing_owners:
+                missing.answered(self.cluster, None)
 
     def decide(self, manifest, policy, now=NOW):
         if self.manifests.get((_kind(manifest), key_of(manifest))) is not manifest:

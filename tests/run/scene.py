@@ -61,14 +61,15 @@ class Scene:
     def step(self, workflow, name, **keys):
         return self.admin.create(objects.workflow_pod(workflow, name, **keys))
 
-    def replicas(self, count, name="web"):
-        labels = {"app": name}
+    def replica_spec(self, count, labels):
         template = {
             "metadata": {"labels": labels},
             "spec": {"containers": [{"name": "main", "image": "app"}]},
         }
-        spec = {"replicas": count, "selector": {"matchLabels": labels}, "template": template}
-        return self.create("apps/v1", "ReplicaSet", name, spec=spec)
+        return {"replicas": count, "selector": {"matchLabels": labels}, "template": template}
+
+    def replicas(self, count, name="web"):
+        return self.create("apps/v1", "ReplicaSet", name, spec=self.replica_spec(count, {"app": name}))
 
     def names(self):
         """Of the pods that are not being deleted."""

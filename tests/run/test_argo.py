@@ -101,8 +101,8 @@ def test_pods_of_workflows_that_completed_while_nothing_ran_are_deleted(scene):
     long_ago = {"phase": "Succeeded", "strategy": "OnWorkflowCompletion", "ended": time.time() - 3600}
     scene.step(scene.workflow("plain", **long_ago), "plain")
     scene.step(scene.workflow("offloaded", status={"offloadNodeStatusVersion": "1"}, **long_ago), "offloaded")
-    scene.once(ARGO)
-    assert scene.names() == set()
+    scene.start(ARGO)
+    scene.wait_for()
 
 
 def test_compressed_nodes_free_their_pods_alone(scene):

@@ -43,6 +43,33 @@ def test_a_crash_loop_is_evicted_and_a_pod_that_recovered_stays(scene):
     ]
 
 
+def test_a_grace_period_of_zero_forces_nothing(scene):
+    pod = scene.pod("on-a-lost-node", **LOOPING)
+    scene.once(policy({"live": LOOP | {"gracePeriod": "0s"}}))
+    assert scene.admin.get(pod)["metadata"]["deletionGracePeriodSeconds"] == 1
+
+
+def test_the_groups_of_a_leader_worker_set_lose_one_ready_pod_at_a_time(scene, plane):
+    labels = {"leaderworkerset.sigs.k8s.io/name": "llm"}
+    with (
+        plane.controller_manager(["statefulset"]),
+        Kubelet(scene.admin, scene.ns, bind="node-1", script=lambda _: [Step(after=1)]),
+    ):
+        for group in "abc":
+            spec = scene.replica_spec(1, labels | {"group": group})
+            scene.create("apps/v1", "StatefulSet", f"llm-{group}", spec=spec | {"serviceName": "llm"})
+        old = mark_as_old(scene)
+        scene.start(OVER_AGE)
+
+        def replaced():
+            ready = ready_pods(scene)
+            assert len(ready) >= 2
+            return len(ready) == 3 and not any("old" in pod["metadata"]["labels"] for pod in ready)
+
+        eventually(replaced)
+    assert len(evictions(scene)) == len(old)
+
+
 def test_the_clock_survives_a_flicker_and_a_restart(scene):
     pod, rules = scene.pod("flickers", **LOOPING), policy({"live": LOOP | {"after": "5s"}})
     scene.once(rules)
@@ -73,7 +100,7 @@ def test_an_eviction_follows_a_fresh_read(scene, proxy):
 def test_unschedulable_pods_and_pods_on_a_lost_node_can_be_claimed(scene):
     up, down = (scene.admin.create(objects.node(f"{scene.ns}-{n}", ready=True)) for n in "ab")
     stuck = scene.manifest("unschedulable", phase="Pending", node=None)
-    since = objects.timestamp(time.time() - 3600)
+    since = objects.timestamp(time.time() - 30)
     stuck["status"]["conditions"] = [
         {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since}
     ]
@@ -81,7 +108,7 @@ def test_unschedulable_pods_and_pods_on_a_lost_node_can_be_claimed(scene):
     scene.pod("new", phase="Pending", node=None)
     scene.pod("fine", phase="Running", node=up["metadata"]["name"])
     scene.pod("stranded", phase="Running", ready=False, node=down["metadata"]["name"])
-    unschedulable = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable", "for": "30m"}]}
+    unschedulable = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable", "for": "20s"}]}
     scene.start(policy({"live": unschedulable}, {"live": {"nodeReady": False}}))
     scene.wait_for("new", "fine", "stranded")
     scene.admin.patch_status(down, {"conditions": [{"type": "Ready", "status": "Unknown"}]})

@@ -7,6 +7,7 @@ import pytest
 from controller.sandbox import objects
 from controller.sandbox.crds import crd
 from controller.sandbox.kubelet import FAILED, SUCCEEDED, Kubelet
+from policies.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.support.waiting import consistently, eventually
 
@@ -37,6 +38,30 @@ def test_an_unknown_owner_holds_its_pod_until_it_is_taught_or_gone(scene, group)
     scene.wait_for("of-done")
     run.set_policy(teaching(group))
     scene.wait_for()
+
+
+def test_a_copied_or_made_up_reference_frees_no_pod_of_an_owner_that_the_cache_lacks(scene, proxy):
+    other = scene.admin.create(objects.namespace(f"{scene.ns}-other"))["metadata"]["name"]
+    scene.step(scene.workflow("earlier"), "earlier")
+    run = scene.start(policy(EAGER), "-n", other, kubeconfig=proxy.kubeconfig())
+    eventually(lambda: run.metric("podsweep_pods_held", reason="owner-not-done") == 1)
+    with proxy.hold_events("/workflows"):
+        reference = objects.owner_ref(scene.workflow("running"))
+        scene.admin.create(objects.pod("copy", other, phase="Failed", owner=reference))
+        scene.pod("made-up", owner=reference | {"name": "missing"})
+        eventually(lambda: not scene.admin.pods(other))
+        scene.wait_for("earlier")
+        scene.pod("real", owner=reference)
+        eventually(lambda: run.metric("podsweep_pods_held", reason="owner-not-done") == 2)
+    assert scene.writes("real") == []
+
+
+def test_a_daemon_set_keeps_its_backoff_beside_an_eager_rule(scene):
+    daemon_set = scene.replica_set | {"kind": "DaemonSet"}
+    pod = scene.pod("rejected", owner=daemon_set, reason="Evicted")
+    scene.once(policy(EAGER, labelOverdue=False))
+    mark = scene.mark(pod)
+    assert parse_time(mark["delete-after"]) - parse_time(mark["since"]) == pytest.approx(900, abs=1)
 
 
 def test_a_crd_installed_upgraded_and_removed_while_running(scene, group):

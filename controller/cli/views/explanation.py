@@ -47,7 +47,8 @@ def _headline(key: str, verdict: Verdict, at: float) -> tuple[str, str]:
 
 
 def _state(pod: Pod) -> str:
-    facts = [pod.phase, *dict.fromkeys(filter(None, (pod.reason, *(each.reason for each in pod.containers))))]
+    reasons = (reason for container in pod.containers for reason in container.reasons)
+    facts = [pod.phase, *dict.fromkeys(filter(None, (pod.reason, *reasons)))]
     if restarts := sum(each.restarts for each in pod.containers):
         facts.append(counted(restarts, "restart"))
     facts.append(f"owned by {' and '.join(map(str, pod.owners))}" if pod.owners else "no owner")

@@ -16,7 +16,7 @@ from policies.gangs.quorum import Quorum, met_since
 from policies.gangs.shape import DELETING, SCALED_IN, UPDATING, WHOLE, Adapter, Pause, Shape, Sighting, Unit
 from policies.records.base import Record, Source
 from policies.records.pod import Pod
-from policies.table import by_owner
+from policies.table import OwnerKey, by_owner
 from policies.verdict import Cause, Doubt
 
 _SET, _REPLICA = "app.kubernetes.io/part-of", "grove.io/podcliqueset-replica-index"
@@ -59,13 +59,14 @@ class _Replica:
 
     def __init__(self, seen: Sighting, owner: CliqueSet) -> None:
         self.seen, self.owner = seen, owner
-        self.pods: dict[str | None, list[Pod]] = {}
+        self.pods: dict[OwnerKey | None, list[Pod]] = {}
         for pod in seen.pods:
             self.pods.setdefault(by_owner(pod), []).append(pod)
 
     def _find(self, source: Source[Scaled], name: str, parent: Record | None) -> Scaled | None:
         found = self.seen.view.find(source, self.seen.key.namespace, name)
-        return found if found and parent and not found.terminating and by_owner(found) == parent.uid else None
+        owned = found and parent and by_owner(found) == (parent.namespace, parent.uid)
+        return found if found and owned and not found.terminating else None
 
     def clique(self, prefix: str, template: str, parent: Record | None) -> Unit:
         name = f"{prefix}-{template}"
@@ -73,7 +74,7 @@ class _Replica:
         if found is None:
             quorum = Quorum(f"clique {name}", max(self.owner.cliques[template].minimum, 1))
             return Unit(quorum, (), unsettled=f"PodClique {name} is missing")
-        pods = self.pods.get(found.uid, [])
+        pods = self.pods.get((found.namespace, found.uid), [])
         quorum = Quorum(f"clique {name}", found.size.minimum, pods)
         return Unit(quorum, pods, _pause(found, found.size), frozenset({found.uid}))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from policies.gangs.quorum import Quorum, met_since
 from policies.gangs.shape import FINISHED, NOTHING_MISSING, UPDATING, WHOLE, Pause, Shape, Sighting, Unit
 from policies.owners.guard import FIXED
+from policies.pacing import replicas
 from policies.records.core import STATEFUL_SET, WORKLOADS
 from policies.records.pod import PODS, Pod
 from policies.table import by_owner
@@ -62,7 +63,7 @@ def _scaled_in(live: Sequence[Pod], quorum: Quorum, view: View) -> bool:
         if ref is None or ref.kind not in WORKLOADS:
             return False
         workload = view.owner(WORKLOADS[ref.kind], live[0].namespace, ref)
-        active = sum(not (pod.finished or pod.terminating) for pod in view.related(PODS, by_owner, ref.uid))
+        active = len(view.keys_in(PODS, replicas, (live[0].namespace, ref)))
         if workload and active < workload.desired:
             return False
     return True

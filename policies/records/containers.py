@@ -1,0 +1,115 @@
+"""What a pod's container statuses say: each container's state, and whether they show when the pod ended."""
+
+from collections.abc import Collection
+from enum import IntEnum
+from typing import NamedTuple
+
+from policies.records.base import Wire, share
+from policies.times import Timestamp, seconds
+
+CRASH_LOOP = "CrashLoopBackOff"
+# A container that ran this long was not in a crash loop: the kubelet resets its own backoff then.
+STEADY_RUN = 600.0
+
+
+class Role(IntEnum):
+    MAIN = 0
+    INIT = 1
+    EPHEMERAL = 2
+
+
+class Container(NamedTuple):
+    """A crash loop has both CrashLoopBackOff and its last termination, whichever the kubelet shows now."""
+
+    role: Role
+    reasons: tuple[str, ...]
+    exit_code: int | None  # None unless it is terminated or in a crash loop
+    restarts: int
+
+
+class Containers(NamedTuple):
+    states: tuple[Container, ...]
+    last_end: float  # the latest end of any container; 0 if there is none
+    end_of_work: float  # when the containers' ends ended the pod; 0 if they do not show that
+    steady_until: float  # the latest end of a run of STEADY_RUN or more; 0 if there is none
+
+
+class _Waiting(Wire):
+    reason: str | None = None
+
+
+class _Terminated(_Waiting):
+    exit_code: int = 0
+    started_at: Timestamp | None = None
+    finished_at: Timestamp | None = None
+
+    def steady_until(self) -> float:
+        start, stop = seconds(self.started_at), seconds(self.finished_at)
+        return stop if start and stop and stop - start >= STEADY_RUN else 0.0
+
+
+class _State(Wire):
+    waiting: _Waiting | None = None
+    terminated: _Terminated | None = None
+
+
+class _Status(Wire):
+    name: str = ""
+    state: _State | None = None
+    last_state: _State | None = None
+    restart_count: int = 0
+
+
+class ContainerStatuses(Wire):
+    container_statuses: list[_Status] | None = None
+    init_container_statuses: list[_Status] | None = None
+    ephemeral_container_statuses: list[_Status] | None = None
+
+
+_NO_STATE = _State()
+
+
+def _is_restarted(role: Role, exit_code: int, restart_policy: str) -> bool:
+    if role is Role.EPHEMERAL or restart_policy == "Never":
+        return False
+    return exit_code != 0 or (role is Role.MAIN and restart_policy == "Always")
+
+
+def read_containers(
+    statuses: ContainerStatuses, sidecars: Collection[str], restart_policy: str, *, finished: bool
+) -> Containers:
+    states, last_end, steady = [], 0.0, 0.0
+    main_ends: list[float] = []  # one for each main container that is terminated
+    init_failed = 0.0
+    mains = statuses.container_statuses or ()
+    for role, listed in (
+        (Role.MAIN, mains),
+        (Role.INIT, statuses.init_container_statuses),
+        (Role.EPHEMERAL, statuses.ephemeral_container_statuses),
+    ):
+        for status in listed or ():
+            state, restarts = status.state or _NO_STATE, status.restart_count
+            end, previous = state.terminated, (status.last_state or _NO_STATE).terminated
+            reason = (state.waiting and state.waiting.reason) or ""
+            if previous and restarts:
+                steady = max(steady, previous.steady_until())
+            if end is None:
+                end = previous if reason == CRASH_LOOP else None
+            else:
+                stopped, sidecar = seconds(end.finished_at) or 0.0, status.name in sidecars
+                last_end = max(last_end, stopped)
+                if role is Role.MAIN:
+                    main_ends.append(stopped)
+                elif role is Role.INIT and end.exit_code and not sidecar:
+                    init_failed = stopped
+                if sidecar and (finished or 0 < len(main_ends) == len(mains)):
+                    end = None  # the kubelet stopped it, so its exit says nothing of the pod's work
+                elif not finished and (sidecar or _is_restarted(role, end.exit_code, restart_policy)):
+                    # From Kubernetes 1.35 a container stays terminated for part of its backoff.
+                    steady = max(steady, ran_steadily := end.steady_until())
+                    reason = CRASH_LOOP if restarts and not ran_steadily else ""
+            reasons = tuple(filter(None, (reason, end.reason if end else None)))
+            states.append(Container(role, reasons, end.exit_code if end else None, restarts))
+    all_ended = len(main_ends) == len(mains) and all(main_ends)
+    end_of_work = max(main_ends) if mains and all_ended else init_failed
+    return Containers(share(tuple(states)), last_end, end_of_work, steady)
