@@ -47,7 +47,7 @@ def _timed_pods(on, namespace):
             namespace,
             phase="Failed",
             ended=ended,
-            annotations={"podsweep.io/ttl": f"{at - ended:.3f}"},
+            annotations={"podsweep.io/ttl": f"{at - ended:.3f}s"},
         )
         for number, at in enumerate(due.values())
     )

@@ -30,7 +30,7 @@ def every_rule(namespace):
             "priorityThreshold": "system-cluster-critical",
             "live": {"phases": ["Running"], "nodeReady": True},
         },
-        {"name": "gangs", "gang": gangs | {"after": 1, "stableFor": 1}},
+        {"name": "gangs", "gang": gangs | {"after": "1s", "stableFor": "1s"}},
         namespaces={"include": [namespace]},
         owners=[
             {"group": "example.com", "kind": "Batch", "doneWhen": {"conditions": [{"type": "Succeeded"}]}}

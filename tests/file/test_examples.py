@@ -65,7 +65,7 @@ def test_a_documented_policy_loads_and_dumps_back(text):
     ("keys", "valid"),
     [
         ("keep: ", True),
-        ("finished: {after: 90}, keep: null, selector: null", True),
+        ("finished: {after: 90s}, keep: null, selector: null", True),
         ("live: {conditions: [{status: True, for: 1h30m}]}, namespaces: {include: [no, 2024]}", True),
         ("finished: {}", False),
         ("finished: {after: soon}", False),

@@ -66,7 +66,7 @@ SAVED = {
     "first merge wins": CLEAN.replace("after: 1h", "<<: [{after: 1h}, {after: 2h}]"),
     "nulls": CLEAN.replace("argo: {}", "argo:\n    notice:\n    selector: null\n    live: ~") + "limits:\n",
     "null kind": CLEAN.replace("argo: {}", "argo: null") + "namespaces:\nowners:\n",
-    "defaults": CLEAN.replace("{}", "{delay: 5}") + "paused: no\nlimits: {window: 1m}\n",
+    "defaults": CLEAN.replace("{}", "{delay: 5s}") + "paused: no\nlimits: {window: 1m}\n",
     "json": json.dumps(yaml.safe_load(CLEAN), separators=(",", ":")),
     "json with tabs": json.dumps(yaml.safe_load(CLEAN), indent="\t") + "\n",
     "configmap": wrapped(CLEAN),
@@ -285,7 +285,7 @@ def test_the_hash_follows_the_meaning():
 
 
 def test_a_rule_is_dumped_as_a_list_entry():
-    [loaded] = load(rule("finished: {after: 90m, age: 0.0005}\ndryRun: yes")).rules
+    [loaded] = load(rule("finished: {after: 90m, age: 0.0005s}\ndryRun: yes")).rules
     assert dump_policy(loaded) == "- name: a\n  dryRun: true\n  finished: {age: 0.0005s, after: 1h30m}\n"
 
 

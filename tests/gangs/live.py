@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import orjson
 
 from controller.sandbox import objects
+from tests.gangs.simulation import with_units
 from tests.gangs.workloads import uids
 from tests.support.waiting import eventually
 
@@ -15,7 +16,7 @@ A_WHILE = 2.5
 
 def gang_policy(body=None, rule=None, **keys):
     gang = {"kinds": ["grove"], "after": AFTER, "stableFor": 1} | (body or {})
-    return {"rules": [{"name": "gangs", "gang": gang} | (rule or {})]} | keys
+    return {"rules": [{"name": "gangs", "gang": with_units(gang)} | (rule or {})]} | keys
 
 
 class Live:

@@ -17,13 +17,18 @@ AFTER, STABLE_FOR, GRACE, RESET_AFTER = 100, 60, 300, 3600
 TIMES = {"after": AFTER, "stableFor": STABLE_FOR, "startupGrace": GRACE, "resetAfter": RESET_AFTER}
 
 
+def with_units(body):
+    """The gang tests reckon their times as numbers of seconds."""
+    return {k: f"{v}s" if k in TIMES and isinstance(v, int | float) else v for k, v in body.items()}
+
+
 def gang_rule(body=None, **keys):
     body = {
         key: value
         for key, value in ({"kinds": ["grove"]} | TIMES | (body or {})).items()
         if value is not None
     }
-    return {"name": "gangs", "gang": body} | keys
+    return {"name": "gangs", "gang": with_units(body)} | keys
 
 
 def _merged(old, changes):

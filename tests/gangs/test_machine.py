@@ -328,7 +328,7 @@ def test_a_termination_is_called_off_for_good(how):
     elif how == "keep rule":
         sim.reload({"selector": {"matchLabels": {"precious": "yes"}}, "keep": {}}, gang_rule())
     else:
-        sim.reload({"finished": {"after": 60}} if how == "rule gone" else gang_rule(dryRun=True))
+        sim.reload({"finished": {"after": "60s"}} if how == "rule gone" else gang_rule(dryRun=True))
     sim.restart()
     sim.run(1).patch(last, {"metadata": {"labels": {"podsweep.io/keep": None}}})
     sim.reload(gang_rule())
@@ -370,7 +370,7 @@ def test_one_member_holds_the_whole_gang(rules, change, why):
 
 
 def test_every_member_has_its_notice():
-    sim, grove = broken(gang_rule(notice=80))
+    sim, grove = broken(gang_rule(notice="80s"))
     sim.run(50)
     grove.replace(grove.pods("x")[:1])
     assert sim.run(79).deleted == []
