@@ -11,10 +11,11 @@ _GO_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s":
 _GO_UNITS |= {"m": 60 * 10**9, "h": 3600 * 10**9}
 _UNITS = _GO_UNITS | {"d": 24 * _GO_UNITS["h"], "w": 7 * 24 * _GO_UNITS["h"]}
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)"
+_ZERO = r"(?:0+(?:\.0*)?|\.0+)"
 _TERM = re.compile(rf"({_NUMBER})([^0-9.]+)")
 _LONGEST_TEXT = 64
 # What `parse_duration` accepts, but for its limits.
-DURATION_PATTERN = rf"^\+?(?:{_NUMBER}|(?:{_NUMBER}(?:{'|'.join(_UNITS)}))+)$"
+DURATION_PATTERN = rf"^\+?(?:{_ZERO}|(?:{_NUMBER}(?:{'|'.join(_UNITS)}))+)$"
 
 
 def _sum_of_terms(text: str, units: dict[str, int]) -> float | None:
@@ -25,18 +26,22 @@ def _sum_of_terms(text: str, units: dict[str, int]) -> float | None:
     return round(sum(Decimal(number) * units[unit] for number, unit in terms)) / 10**9
 
 
-def parse_duration(text: str) -> float:
-    """Go's syntax plus `d` and `w`; a bare number is seconds. Raises ValueError with the cause."""
+def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
+    """Go's syntax plus `d` and `w`. Only 0 needs no unit. Raises ValueError with the cause."""
     text = text.strip()
     shown = repr(text[:_LONGEST_TEXT])
     if text.startswith("-"):
         raise ValueError(f"the duration {shown} is negative")
     digits = text.removeprefix("+")
-    value = _sum_of_terms(digits + "s" if re.fullmatch(_NUMBER, digits) else digits, _UNITS)
+    bare = re.fullmatch(_NUMBER, digits)
+    value = _sum_of_terms(digits + "s" if bare else digits, _UNITS)
     if value is None:
         raise ValueError(f"{shown} is not a duration; write it like 90s, 1h30m or 7d")
     if value > LONGEST:
         raise ValueError(f"the duration {shown} is longer than 10 years")
+    if bare and not (bare_seconds or re.fullmatch(_ZERO, digits)):
+        days = f" or {digits}d for days" if value * DAY <= LONGEST else ""
+        raise ValueError(f"the duration {shown} needs a unit; write {digits}s for seconds{days}")
     return value
 
 

@@ -54,7 +54,7 @@ def instant(text: str) -> float:
     if text == "now":
         return time.time()
     if text.startswith(("+", "-")):
-        return time.time() + parse_duration(text[1:]) * (1 if text[0] == "+" else -1)
+        return time.time() + parse_duration(text[1:], bare_seconds=True) * (1 if text[0] == "+" else -1)
     if (value := parse_time(text)) is None:
         raise ValueError(f"{text!r} is not a time; write it like 2030-01-31T09:00:00Z or +2h")
     return value

@@ -41,7 +41,7 @@ def _of_one(info: inspect.Type, key: str) -> Schema:
         case inspect.IntType(ge=least):
             return {"type": "integer"} | ({} if least is None else {"minimum": least})
     if is_duration(info):
-        return {"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0}
+        return {"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0, "maximum": 0}
     return {"enum": [*_WORDS[key]]} if key in _WORDS else dict(_TEXT)
 
 

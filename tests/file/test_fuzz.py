@@ -29,13 +29,14 @@ PIECES = [
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [
-        ("90", 90),
+        ("90s", 90),
         ("1h30m", 5400),
         ("1.1h", 3960),
         ("2w1d", 15 * 86400),
         ("250ms", 0.25),
-        ("+.5", 0.5),
+        ("+.5s", 0.5),
         ("0", 0),
+        ("0.0", 0),
     ],
 )
 def test_a_duration_has_its_value(text, seconds):
@@ -47,6 +48,20 @@ def test_a_duration_has_its_value(text, seconds):
 )
 def test_what_is_no_duration_is_refused(text):
     with pytest.raises(ValueError, match="duration"):
+        parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("7", "7s for seconds or 7d for days"),
+        ("+0.5", "0.5s for seconds or 0.5d for days"),
+        ("0.0000000001", "0.0000000001s for seconds or 0.0000000001d for days"),
+        ("86400", "86400s for seconds"),
+    ],
+)
+def test_a_number_without_a_unit_is_refused_with_the_readings_that_are_valid(text, advice):
+    with pytest.raises(ValueError, match=f"needs a unit; write {advice}$"):
         parse_duration(text)
 
 
