@@ -1,5 +1,6 @@
 """A problem is the path of the key that has it, and its cause."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -9,6 +10,9 @@ from policies.file.reader import Path
 from policies.selectors import OPERATORS, Selector
 
 Problems = Iterator[tuple[Path, str]]
+
+# What Go templates, shells and Kubernetes leave of a variable that is not set or was never expanded.
+_UNFILLED = re.compile(r"<no value>|^(?:\$\{\w+\}|\$\(\w+\)|\$[A-Z_]+)$")
 
 
 def under(path: Path, problems: Problems) -> Problems:
@@ -37,3 +41,5 @@ def selector_problems(selector: Selector, *, annotations: bool = False) -> Probl
             )
         elif problem := requirement.problem(annotations=annotations):
             yield path, f"bad selector: {problem}"
+        elif unfilled := next(filter(_UNFILLED.search, requirement.values), None):
+            yield path, f"{quoted(unfilled)} is a template variable that was left unfilled"

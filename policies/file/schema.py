@@ -33,8 +33,13 @@ Protection = Literal[
 ]
 
 
-def _doc(text: str) -> Meta:
-    return Meta(description=text)
+# An unset template variable leaves a key blank, so a blank is refused unless its field has this mark.
+# It is for the kinds of rule, where a blank is `{}`, and for keys whose default is their most cautious value.
+MAY_BE_BLANK = "may_be_blank"
+
+
+def _doc(text: str, *, may_be_blank: bool = False) -> Meta:
+    return Meta(description=text, extra={MAY_BE_BLANK: may_be_blank})
 
 
 class Section(
@@ -76,7 +81,9 @@ class Conditions(Section, frozen=True, kw_only=True):
     scheduled: Annotated[bool | None, _doc("Whether the pod has a node.")] = None
     node_ready: Annotated[bool | None, _doc("Whether the pod's node is Ready.")] = None
     init_containers: Annotated[bool, _doc("Whether init containers count.")] = True
-    ephemeral_containers: Annotated[bool, _doc("Whether ephemeral containers count.")] = False
+    ephemeral_containers: Annotated[bool, _doc("Whether ephemeral containers count.", may_be_blank=True)] = (
+        False
+    )
 
 
 class Keep(Section, frozen=True, kw_only=True):
@@ -86,17 +93,23 @@ class Keep(Section, frozen=True, kw_only=True):
 class Finished(Conditions, frozen=True, kw_only=True):
     after: Annotated[Duration, _doc("The wait from the pod's end to its deletion.")]
     keep_last: Annotated[Count | None, _doc("Holds each owner's newest N pods.")] = None
-    keep_at_most: Annotated[Count | None, _doc("All but each owner's newest N pods are due at once.")] = None
+    keep_at_most: Annotated[
+        Count | None, _doc("All but each owner's newest N pods are due at once.", may_be_blank=True)
+    ] = None
 
 
 class Live(Conditions, frozen=True, kw_only=True):
     after: Annotated[Duration, _doc("The wait from the first match to the eviction.")] = 0.0
-    grace_period: Annotated[Duration | None, _doc("Replaces the pod's own termination grace period.")] = None
+    grace_period: Annotated[
+        Duration | None, _doc("Replaces the pod's own termination grace period.", may_be_blank=True)
+    ] = None
 
 
 class Argo(Section, frozen=True, kw_only=True):
     delay: Annotated[Duration, _doc("The wait, where the workflow names none.")] = 5.0
-    default_strategy: Annotated[Strategy | None, _doc("For workflows with no podGC strategy.")] = None
+    default_strategy: Annotated[
+        Strategy | None, _doc("For workflows with no podGC strategy.", may_be_blank=True)
+    ] = None
     # None takes every instance's pods; "" those of the controller that has no ID.
     instance_id: Annotated[str | None, _doc("Only this Argo instance's pods.")] = msgspec.field(
         default=None, name="instanceID"
@@ -105,7 +118,9 @@ class Argo(Section, frozen=True, kw_only=True):
 
 class Kubeflow(Section, frozen=True, kw_only=True):
     after: Annotated[Duration, _doc("The wait from the job's end.")] = 0.0
-    default_clean_pod_policy: Annotated[CleanPodPolicy, _doc("For jobs with no cleanPodPolicy.")] = "None"
+    default_clean_pod_policy: Annotated[
+        CleanPodPolicy, _doc("For jobs with no cleanPodPolicy.", may_be_blank=True)
+    ] = "None"
 
 
 class Gang(Section, frozen=True, kw_only=True):
@@ -115,9 +130,11 @@ class Gang(Section, frozen=True, kw_only=True):
     startup_grace: Annotated[Duration, _doc("The extra wait for members that are starting.")] = 600.0
     max_strikes: Annotated[Count, _doc("The most terminations of one gang in a row.")] = 3
     reset_after: Annotated[Duration, _doc("The time in health that clears a gang's strikes.")] = 3600.0
-    label: Annotated[str | None, _doc("For kind `label`: the pod label that names the gang.")] = None
+    label: Annotated[
+        str | None, _doc("For kind `label`: the pod label that names the gang.", may_be_blank=True)
+    ] = None
     min_available: Annotated[
-        Count | None, _doc("For kind `label`: the fewest members of a healthy gang.")
+        Count | None, _doc("For kind `label`: the fewest members of a healthy gang.", may_be_blank=True)
     ] = None
 
 
@@ -137,23 +154,27 @@ class Rule(Section, frozen=True, kw_only=True):
     node_selector: Annotated[Selector | None, _doc("Selects by the node's labels.")] = None
 
     protect: Annotated[tuple[Protection, ...], _doc("Protections to add to the defaults.")] = ()
-    unprotect: Annotated[tuple[Protection, ...], _doc("Default protections to lift.")] = ()
+    unprotect: Annotated[tuple[Protection, ...], _doc("Default protections to lift.", may_be_blank=True)] = ()
     priority_threshold: Annotated[
         int | str | None, _doc("Protects this priority, or PriorityClass, and above.")
     ] = None
-    storage_classes: Annotated[tuple[str, ...] | None, _doc("Narrows `pvc` to claims of these classes.")] = (
-        None
-    )
+    storage_classes: Annotated[
+        tuple[str, ...] | None, _doc("Narrows `pvc` to claims of these classes.", may_be_blank=True)
+    ] = None
     min_replicas: Annotated[Count | None, _doc("Protects the pods of an owner that has fewer.")] = None
     min_pod_age: Annotated[Duration | None, _doc("Protects pods that started less than this ago.")] = None
 
     # Exactly one of these is set.
-    keep: Annotated[Keep | None, _doc("Holds every pod in scope.")] = None
-    finished: Annotated[Finished | None, _doc("Deletes Succeeded and Failed pods.")] = None
-    live: Annotated[Live | None, _doc("Evicts pods that have not finished.")] = None
-    argo: Annotated[Argo | None, _doc("Cleans up as each workflow's podGC says.")] = None
-    kubeflow: Annotated[Kubeflow | None, _doc("Cleans up as each job's cleanPodPolicy says.")] = None
-    gang: Annotated[Gang | None, _doc("Terminates gangs that were healthy and broke.")] = None
+    keep: Annotated[Keep | None, _doc("Holds every pod in scope.", may_be_blank=True)] = None
+    finished: Annotated[Finished | None, _doc("Deletes Succeeded and Failed pods.", may_be_blank=True)] = None
+    live: Annotated[Live | None, _doc("Evicts pods that have not finished.", may_be_blank=True)] = None
+    argo: Annotated[Argo | None, _doc("Cleans up as each workflow's podGC says.", may_be_blank=True)] = None
+    kubeflow: Annotated[
+        Kubeflow | None, _doc("Cleans up as each job's cleanPodPolicy says.", may_be_blank=True)
+    ] = None
+    gang: Annotated[Gang | None, _doc("Terminates gangs that were healthy and broke.", may_be_blank=True)] = (
+        None
+    )
 
     @property
     def selectors(self) -> tuple[Selector | None, ...]:
@@ -177,7 +198,9 @@ class DoneWhen(Section, frozen=True, kw_only=True):
         tuple[OwnerCondition, ...] | None, _doc("The owner has one of these conditions.")
     ] = None
     field: Annotated[str | None, _doc("A path in the owner, such as status.phase.")] = None
-    values: Annotated[tuple[str, ...] | None, _doc("The values of `field` that mean done.")] = None
+    values: Annotated[
+        tuple[str, ...] | None, _doc("The values of `field` that mean done.", may_be_blank=True)
+    ] = None
     annotations: Annotated[dict[str, str] | None, _doc("The owner has all of these annotations.")] = None
     pod_labels: Annotated[dict[str, str] | None, _doc("The pod has all of these labels.")] = None
 
@@ -185,8 +208,8 @@ class DoneWhen(Section, frozen=True, kw_only=True):
 class OwnerEntry(Section, frozen=True, kw_only=True):
     """Names its pods by `group` and `kind`, or by `selector`, in which case only `podLabels` can be asked."""
 
-    group: Annotated[str, _doc("The owner's API group, with no version.")] = ""
-    kind: Annotated[str | None, _doc("The owner's kind.")] = None
+    group: Annotated[str, _doc("The owner's API group, with no version.", may_be_blank=True)] = ""
+    kind: Annotated[str | None, _doc("The owner's kind.", may_be_blank=True)] = None
     selector: Annotated[Selector | None, _doc("Names the pods by label, instead of by `kind`.")] = None
     done_when: Annotated[Literal["always"] | DoneWhen, _doc("When the owner is done with a finished pod.")]
 
@@ -211,7 +234,9 @@ class Policy(Section, frozen=True, kw_only=True):
     api_version: Annotated[Literal["podsweep.io/v1"], _doc("The version of this format.")]
     kind: Annotated[Literal["CleanupPolicy"], _doc("Marks the document as a policy.")]
     paused: Annotated[bool, _doc("Decides and reports, but writes nothing.")] = False
-    label_overdue: Annotated[bool, _doc("If false, a pod that is already due goes without a label.")] = True
+    label_overdue: Annotated[
+        bool, _doc("If false, a pod that is already due goes without a label.", may_be_blank=True)
+    ] = True
     namespaces: Annotated[Filter | None, _doc("The namespaces that any rule may touch.")] = None
     limits: Annotated[Limits, _doc("How fast pods may be removed.")] = Limits()
     owners: Annotated[tuple[OwnerEntry, ...], _doc("When other kinds of owner are done with a pod.")] = ()

@@ -11,6 +11,7 @@ import policies
 from controller.runtime.permissions import pod_permissions
 from controller.upkeep.findings import Level
 from controller.upkeep.needs import Install, needs
+from policies.file.errors import PolicyError
 from policies.file.load import load_policy
 from policies.owners.builtin import BUILT_IN
 from policies.records.base import Source
@@ -63,6 +64,12 @@ def test_the_policy_reaches_the_cluster_as_it_was_typed():
     manifests = render(policy=text)
     assert one(manifests, "ConfigMap")["data"]["policy.yaml"] == text
     assert granted(manifests).keys() == {"/pods", "argoproj.io/workflows"}
+
+
+def test_a_blank_key_reaches_podsweep_blank_and_is_refused_there():
+    text = one(render(policy=policy_text(EAGER) + "namespaces:\n"), "ConfigMap")["data"]["policy.yaml"]
+    with pytest.raises(PolicyError, match="`namespaces` is empty"):
+        load_policy(text.encode(), "policy")
 
 
 def test_a_change_of_the_policy_leaves_the_deployment_as_it_is():
@@ -164,6 +171,9 @@ def test_a_namespaced_release_has_a_cluster_role_only_for_kinds_without_a_namesp
         ({"namespaces": ["team-*"]}, "namespaces"),
         ({"namespaces": None}, "namespaces"),
         ({"policy": {"rules": []}}, "policy"),
+        ({"policy": yaml.safe_load(policy_text(EAGER | {"namespaces": None}))}, "policy"),
+        ({"policy": None}, "policy"),
+        ({"policy": ""}, "policy"),
         ({"policy": "rules: ["}, "podsweep validate"),
         ({"policy": "kind: DeschedulerPolicy"}, "must be one CleanupPolicy"),
         (

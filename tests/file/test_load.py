@@ -64,8 +64,9 @@ SAVED = {
     "markers": f"---\n{CLEAN}...\n---\n",
     "merge": CLEAN.replace("after: 1h", "<<: [&d {after: 2h}, *d]\n      after: 60m"),
     "first merge wins": CLEAN.replace("after: 1h", "<<: [{after: 1h}, {after: 2h}]"),
-    "nulls": CLEAN.replace("argo: {}", "argo:\n    notice:\n    selector: null\n    live: ~") + "limits:\n",
-    "null kind": CLEAN.replace("argo: {}", "argo: null") + "namespaces:\nowners:\n",
+    "nulls": CLEAN.replace("argo: {}", "argo:\n    unprotect:\n    selector: null\n    live: ~")
+    + "limits: ~\n",
+    "null kind": CLEAN.replace("argo: {}", "argo: null") + "namespaces: null\nowners: null\n",
     "defaults": CLEAN.replace("{}", "{delay: 5s}") + "paused: no\nlimits: {window: 1m}\n",
     "json": json.dumps(yaml.safe_load(CLEAN), separators=(",", ":")),
     "json with tabs": json.dumps(yaml.safe_load(CLEAN), indent="\t") + "\n",
