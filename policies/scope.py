@@ -1,10 +1,11 @@
 """Whether an object is in a rule's scope."""
 
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from policies.file.schema import Filter, Rule
-from policies.records.base import Labelled
+from policies.records.base import Kind, Labelled
 from policies.records.core import NAMESPACES, NODES
 from policies.verdict import Pass
 from policies.view import View
@@ -21,14 +22,18 @@ def covers_namespace(namespaces: Filter | None, namespace: str) -> bool:
     )
 
 
+def covers_owners(wanted: Filter, kinds: Collection[Kind]) -> bool:
+    if any(kind.is_named(*wanted.exclude) for kind in kinds):
+        return False
+    return not wanted.include or any(kind.is_named(*wanted.include) for kind in kinds)
+
+
 def outside_own_scope(rule: Rule, record: Labelled) -> Pass | None:
     """The part of the scope that the object alone answers."""
     if rule.namespaces and not covers_namespace(rule.namespaces, record.namespace):
         return Pass("its namespace is outside `namespaces`")
-    if kinds := rule.owner_kinds:
-        names = {ref.kind.name for ref in record.owners}
-        if not names.isdisjoint(kinds.exclude) or (kinds.include and names.isdisjoint(kinds.include)):
-            return Pass("its owner is outside `ownerKinds`")
+    if rule.owner_kinds and not covers_owners(rule.owner_kinds, [ref.kind for ref in record.owners]):
+        return Pass("its owner is outside `ownerKinds`")
     if rule.selector and not rule.selector.matches(record.labels):
         return Pass("its labels do not match `selector`")
     if rule.annotation_selector and not rule.annotation_selector.matches(record.annotations):

@@ -42,9 +42,14 @@ class Discovery:
                 entries = parse(await self._client.read(api_root(group, version)), _Entries)
             except NoSuchResource:
                 continue
-            for entry in entries.resources or ():
-                if entry.kind == kind and "/" not in entry.name:
-                    return Resource(group, version, entry.name, kind, entry.namespaced)
+            # An owner reference may have the kind in lower case, as Flyte's do.
+            found = [
+                e for e in entries.resources or () if e.kind.lower() == kind.lower() and "/" not in e.name
+            ]
+            if len(found) > 1:
+                return None  # they differ by case alone, and in the wrong one every owner would seem gone
+            if found:
+                return Resource(group, version, found[0].name, found[0].kind, found[0].namespaced)
         return None
 
     async def _versions(self, group: str) -> list[str]:

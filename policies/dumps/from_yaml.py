@@ -13,7 +13,7 @@ from policies.dumps.errors import NOT_A_DUMP, TRUNCATED, DumpError
 from policies.dumps.lists import BadItem, Document, Found, objects_in
 from policies.file.documents import line_of, syntax_problem
 from policies.file.errors import quoted
-from policies.records.base import Kind, share
+from policies.records.base import Kind
 
 DEEPEST = 200
 # Aliases may add this much to a dump, or as much as the dump's own size if that is more.
@@ -106,7 +106,7 @@ class _Stream:
             item = self._value(event, "", 2)
             match item:
                 case {"apiVersion": str(version), "kind": str(kind)} if version and kind:
-                    yield share(Kind.of(version, kind)), self._json(item, event)
+                    yield Kind.of(version, kind), self._json(item, event)
                 case _:
                     untyped.append((msgspec.Raw(self._json(item, event)), event))
 

@@ -6,7 +6,7 @@ import msgspec
 import orjson
 
 from policies.dumps.errors import NOT_A_DUMP, TRUNCATED
-from policies.records.base import Json, Kind, share
+from policies.records.base import Json, Kind
 
 Found = tuple[Kind, Json]
 
@@ -46,7 +46,7 @@ def _item(raw: Json, listed: _Typed) -> Found:
     if not own.api_version:  # some records depend on the version
         body = bytes(raw)[:-1].rstrip()
         raw = b'%s%s"apiVersion":%s}' % (body, b"" if body == b"{" else b",", orjson.dumps(version))
-    return share(Kind.of(version, kind)), raw
+    return Kind.of(version, kind), raw
 
 
 def objects_in(document: Document, whole: Json) -> Iterator[Found]:

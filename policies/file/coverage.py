@@ -26,6 +26,18 @@ def remaining(*filters: Filter | None) -> list[str]:
     ]
 
 
+def _folded(kinds: Filter | None) -> Filter | None:
+    """A filter of owner kinds in lower case, since their case does not count."""
+    if kinds is None:
+        return None
+    include, exclude = (tuple(map(str.lower, names or ())) for names in (kinds.include, kinds.exclude))
+    return Filter(include=include or None, exclude=exclude)
+
+
+def kinds_remain(*filters: Filter | None) -> bool:
+    return bool(remaining(*map(_folded, filters)))
+
+
 def _may_meet(one: str, other: str) -> bool:
     if "*" not in one or "*" not in other:
         return one == other or ("*" in one + other and (fnmatchcase(one, other) or fnmatchcase(other, one)))
@@ -70,7 +82,7 @@ def covers_selectors(wide: Rule, narrow: Rule) -> bool:
 def covers_scope(wide: Rule, narrow: Rule) -> bool:
     return (
         _covers_names(wide.namespaces, narrow.namespaces)
-        and _covers_names(wide.owner_kinds, narrow.owner_kinds)
+        and _covers_names(_folded(wide.owner_kinds), _folded(narrow.owner_kinds))
         and covers_selectors(wide, narrow)
     )
 

@@ -9,6 +9,7 @@ from policies.file.coverage import (
     covers_conditions,
     covers_scope,
     covers_selectors,
+    kinds_remain,
     protects_no_more,
     remaining,
 )
@@ -46,12 +47,12 @@ def _empty_scope(rule: Rule, policy: Policy) -> Iterator[str]:
         yield "its `namespaces` excludes all that it includes"
     if not remaining(rule.namespaces, policy.namespaces) or not remaining(policy.namespaces, rule.namespaces):
         yield "the policy's `namespaces` leaves out all of its namespaces"
-    if not remaining(rule.owner_kinds):
+    if not kinds_remain(rule.owner_kinds):
         yield "its `ownerKinds` excludes all that it includes"
-    if (owners := _OWNERS.get(type(rule.body))) and not remaining(owners, rule.owner_kinds):
+    if (owners := _OWNERS.get(type(rule.body))) and not kinds_remain(owners, rule.owner_kinds):
         yield f"its `ownerKinds` leaves out {', '.join(owners.include or ())}"
     protections = sorted(protections_of(rule) & PROTECTED_KINDS.keys())
-    if not remaining(rule.owner_kinds, Filter(exclude=tuple(PROTECTED_KINDS[p] for p in protections))):
+    if not kinds_remain(rule.owner_kinds, Filter(exclude=tuple(PROTECTED_KINDS[p] for p in protections))):
         yield f"all of its `ownerKinds` are protected; see `unprotect: [{', '.join(protections)}]`"
     for name, selector in zip(SELECTORS, rule.selectors, strict=True):
         if selector and (key := _contradicted_key(selector)):
@@ -116,7 +117,7 @@ def _takers(rule: Rule, earlier: tuple[Rule, ...]) -> Iterator[Rule]:
             return
         if (
             other.finished
-            and remaining(owners, other.owner_kinds, rule.owner_kinds)
+            and kinds_remain(owners, other.owner_kinds, rule.owner_kinds)
             and remaining(other.namespaces, rule.namespaces)
             and remaining(rule.namespaces, other.namespaces)
             and covers_selectors(other, rule)

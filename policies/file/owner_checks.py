@@ -35,9 +35,11 @@ _KNOWN = {
     "Node",
 }
 _SPELLINGS = {name.lower() + plural: name for name in _KNOWN for plural in ("", "s")}
+# Kinds that their own controller writes in lower case in `ownerReferences`.
+_LOWER_CASE = ("flyteworkflow",)
 _CORE = ("Pod", "ReplicationController", "Node", "Namespace", "ConfigMap", "Secret", "Service", "PodTemplate")
 _CORE_KINDS = (*_CORE, "PersistentVolume", "PersistentVolumeClaim", "ServiceAccount")
-_KIND = re.compile(r"[A-Z][A-Za-z0-9]{0,62}")
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9]{0,62}")
 _FIELD = re.compile(r"\.?[\w-]+(?:\.[\w-]+)*")
 
 
@@ -53,12 +55,13 @@ def _meant(name: str) -> str | None:
 
 def owner_kind_problem(name: str, listed: Collection[str], declared: Collection[str] = ()) -> str | None:
     """Why this entry of `ownerKinds` would match no pod. A kind under `owners` is taken at its word."""
-    if name in declared:
+    if Kind("", name).is_named(*declared) or name in _LOWER_CASE:
         return None
     if name not in _KNOWN and (meant := _meant(name)):
         return f"no owner has the kind {quoted(name)}; did you mean `{INDIRECT.get(meant, meant)}`?"
-    if not _KIND.fullmatch(name):
-        return f"{quoted(name)} is not a kind; write it as in `ownerReferences`, such as ReplicaSet"
+    # Any other name in lower case is likely kubectl's word for a resource, such as `sts` or `rayjobs`.
+    if not _KIND.fullmatch(name) or name[0].islower():
+        return f"{quoted(name)} is not a kind; write it as the owner's own `kind`, such as ReplicaSet"
     if (direct := INDIRECT.get(name)) and direct not in listed:
         return (
             f"`ownerKinds` sees direct owners only, and a {name}'s pods belong to a {direct}; use `{direct}`"
@@ -90,9 +93,11 @@ def _by_kind(kind: Kind) -> Problems:
         yield ("group",), f"{quoted(kind.group)} is not an API group"
     if not _KIND.fullmatch(kind.name):
         yield ("kind",), f"{quoted(kind.name)} is not a kind; write it as in `ownerReferences`"
+    if kind.name.islower() and (meant := _SPELLINGS.get(kind.name)) and not kind.is_named(meant):
+        yield ("kind",), f"{quoted(kind.name)} is a resource, not a kind; did you mean `{meant}`?"
     if kind in FIXED:
         yield ("kind",), f"podsweep knows when a {kind.name} is done, and no entry overrides that; remove it"
-    if not kind.group and kind.name not in _CORE_KINDS:
+    if not kind.group and not kind.is_named(*_CORE_KINDS):
         yield ("kind",), f"{kind.name} is not in the core API group; add its `group`"
 
 

@@ -33,13 +33,33 @@ share: _Share = _first_seen  # type: ignore[assignment]
 
 
 class Kind(NamedTuple):
+    """Equal whatever the case of the name: Kubernetes also resolves a reference whose kind is in lower case.
+
+    So compare kinds, or ask `is_named`; `name` is for showing.
+    """
+
     group: str
     name: str
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Kind):
+            return NotImplemented
+        return self.group == other.group and self.name.lower() == other.name.lower()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.group, self.name.lower()))
+
+    def is_named(self, *names: str) -> bool:
+        return self.name.lower() in map(str.lower, names)
 
     def __str__(self) -> str:
         return f"{self.name}.{self.group}" if self.group else self.name
 
     @classmethod
+    @lru_cache(maxsize=256)  # not `share`, which would give every reference the first spelling seen
     def of(cls, api_version: str, name: str) -> Self:
         return cls(api_version.rpartition("/")[0], name)
 

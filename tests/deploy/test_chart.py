@@ -155,6 +155,15 @@ def test_kinds_under_owners_are_readable_unless_they_are_always_done():
     }
 
 
+@pytest.mark.parametrize(("entry", "scope"), [("Octopus", "octopus"), ("octopus", "Octopus")])
+def test_the_case_of_a_kind_changes_no_grant(entry, scope):
+    owners = [{"group": "example.com", "kind": entry, "doneWhen": {"field": "status.phase", "values": [3]}}]
+    for key, expected in (("include", READ), ("exclude", None)):
+        text = policy_text(EAGER | {"ownerKinds": {key: [scope]}}, owners=owners)
+        verbs = granted(render(policy=text, rbac={"plurals": {scope: "octopi"}}))
+        assert verbs.get("example.com/octopi") == expected
+
+
 def test_a_namespaced_release_has_a_cluster_role_only_for_kinds_without_a_namespace():
     manifests = render(enforce=True, namespaces=["a", "2024"], stateNamespace="state")
     assert {m["metadata"].get("namespace") for m in manifests} == {"podsweep", "state", "a", "2024"}

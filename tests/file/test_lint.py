@@ -25,6 +25,7 @@ def lint(*rules, top=""):
         (["live: {restarts: 5}", "live: {restarts: 9, age: 1d}"], "rule a comes first"),
         (["argo: {}", "argo: {delay: 1h}"], "rule a comes first"),
         ([f"namespaces: {{include: [ab], exclude: [a*]}}, {DONE}"], "excludes all that it includes"),
+        ([f"ownerKinds: {{include: [FlyteWorkflow], exclude: [flyteworkflow]}}, {DONE}"], "excludes all"),
         (["ownerKinds: {include: [Job]}, argo: {}"], "leaves out Workflow"),
         (["ownerKinds: {include: [DaemonSet]}, live: {age: 1d}"], "`unprotect: [daemonSet]`"),
         (

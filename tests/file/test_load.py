@@ -145,6 +145,9 @@ def test_a_priority_threshold_is_a_number_or_a_name(text, value):
         ("ownerKinds: {exclude: [Deployment]}\nargo:", 5, "use `ReplicaSet`"),
         ("ownerKinds: {exclude: [cronjobs]}\nargo:", 5, "did you mean `Job`?"),
         ("ownerKinds: {exclude: [DeamonSet]}\nargo:", 5, "did you mean `DaemonSet`?"),
+        ("ownerKinds: {exclude: [daemonset]}\nargo:", 5, "did you mean `DaemonSet`?"),
+        ("ownerKinds: {exclude: [rayjobs]}\nargo:", 5, "is not a kind"),
+        ("ownerKinds: {exclude: [sts]}\nargo:", 5, "is not a kind"),
         ("ownerKinds: {exclude: [batch/Job]}\nargo:", 5, "is not a kind"),
         ("finished: {after: 1h, reasons: []}", 5, "`reasons` is empty"),
         ("finished:\n  after: 1h\n  reasons:", 7, "`reasons` is empty"),
@@ -199,6 +202,9 @@ def test_a_bad_rule_is_refused_with_its_line_and_cause(keys, line, cause):
         ("{group: a.io/v1, kind: B, doneWhen: always}", "write 'a.io'"),
         ("{kind: Build, doneWhen: always}", "add its `group`"),
         ("{group: a.io, kind: A, doneWhen: always}", "an earlier entry"),
+        ("{group: a.io, kind: a, doneWhen: always}", "an earlier entry"),
+        ("{group: apps, kind: replicasets, doneWhen: always}", "did you mean `ReplicaSet`?"),
+        ("{group: batch, kind: job, doneWhen: always}", "no entry overrides"),
         ("{group: batch, kind: Job, doneWhen: always}", "no entry overrides"),
         ("{group: argoproj.io, kind: Workflow, doneWhen: always}", "no entry overrides"),
         ("{group: kubeflow.org, kind: TFJob, doneWhen: always}", "no entry overrides"),
@@ -211,7 +217,7 @@ def test_a_bad_owner_is_refused(entry, cause):
 
 
 @pytest.mark.parametrize(
-    "kinds", ["Deployment, ReplicaSet", "RayJob, CloneSet, FlinkDeployment, StatefulPodSet"]
+    "kinds", ["Deployment, ReplicaSet", "RayJob, flyteworkflow, CloneSet, FlinkDeployment, StatefulPodSet"]
 )
 def test_owner_kinds_that_can_match_are_accepted(kinds):
     loaded = load(rule(f"argo:\nownerKinds: {{exclude: [{kinds}]}}"))

@@ -61,9 +61,12 @@ What the policy needs, as lists of "VERBS GROUP/RESOURCE":
     {{- end -}}
     {{- /* A gang is judged whole, with any members that are outside the rule's scope. */ -}}
     {{- $scope := ternary dict ($rule.ownerKinds | default dict) (eq $kind "gang") -}}
+    {{- /* The case of a kind does not count. */ -}}
+    {{- $include := $scope.include | default list | toStrings | toJson | lower | fromJsonArray -}}
+    {{- $exclude := $scope.exclude | default list | toStrings | toJson | lower | fromJsonArray -}}
     {{- range $tables -}}
       {{- range $owner, $resource := . -}}
-        {{- if and (has $owner ($scope.include | default (list $owner))) (not (has $owner ($scope.exclude | default list))) -}}
+        {{- if and (or (not $include) (has (lower $owner) $include)) (not (has (lower $owner) $exclude)) -}}
           {{- $read = append $read $resource -}}
         {{- end -}}
       {{- end -}}
@@ -90,7 +93,11 @@ What the policy needs, as lists of "VERBS GROUP/RESOURCE":
 {{- $entry := index . 1 -}}
 {{- $kind := toString $entry.kind -}}
 {{- $regular := print (regexReplaceAll "([^aeiou])y$" (regexReplaceAll "(s|x|z|ch|sh)$" (lower $kind) "${1}e") "${1}ie") "s" -}}
-{{- $resource := printf "%v/%s" ($entry.group | default "") (get (index . 0).Values.rbac.plurals $kind | default $regular) -}}
+{{- $plural := $regular -}}
+{{- range $name, $given := (index . 0).Values.rbac.plurals -}}
+  {{- if eq (lower $name) (lower $kind) }}{{ $plural = $given | default $regular }}{{ end -}}
+{{- end -}}
+{{- $resource := printf "%v/%s" ($entry.group | default "") $plural -}}
 {{- if not (regexMatch "^[-.a-z0-9]*/[-a-z0-9]+$" $resource) -}}
 {{- fail (printf "an entry of `owners` gives %q, which is not an API group and a resource" $resource) -}}
 {{- end -}}
