@@ -102,7 +102,7 @@ def _fate(pod, owner, rules, newer):
         return _STAYS
     ended = seconds(_state(pod)["terminated"]["finishedAt"])
     return {
-        "plain": Fate("delete", ended + rules["plain"]["finished"]["after"]),
+        "plain": Fate("delete", ended + int(rules["plain"]["finished"]["after"].removesuffix("s"))),
         "notice": Fate("delete", notice=NOTICE),
         "newest": Fate("delete") if newer >= KEEP_LAST else _STAYS,
     }.get(labels.get("sweep"), _STAYS)
