@@ -64,9 +64,10 @@ SAVED = {
     "markers": f"---\n{CLEAN}...\n---\n",
     "merge": CLEAN.replace("after: 1h", "<<: [&d {after: 2h}, *d]\n      after: 60m"),
     "first merge wins": CLEAN.replace("after: 1h", "<<: [{after: 1h}, {after: 2h}]"),
-    "nulls": CLEAN.replace("argo: {}", "argo:\n    notice:\n    selector: null\n    live: ~") + "limits:\n",
-    "null kind": CLEAN.replace("argo: {}", "argo: null") + "namespaces:\nowners:\n",
-    "defaults": CLEAN.replace("{}", "{delay: 5}") + "paused: no\nlimits: {window: 1m}\n",
+    "nulls": CLEAN.replace("argo: {}", "argo:\n    unprotect:\n    selector: null\n    live: ~")
+    + "limits: ~\n",
+    "null kind": CLEAN.replace("argo: {}", "argo: null") + "namespaces: null\nowners: null\n",
+    "defaults": CLEAN.replace("{}", "{delay: 5s}") + "paused: no\nlimits: {window: 1m}\n",
     "json": json.dumps(yaml.safe_load(CLEAN), separators=(",", ":")),
     "json with tabs": json.dumps(yaml.safe_load(CLEAN), indent="\t") + "\n",
     "configmap": wrapped(CLEAN),
@@ -144,6 +145,9 @@ def test_a_priority_threshold_is_a_number_or_a_name(text, value):
         ("ownerKinds: {exclude: [Deployment]}\nargo:", 5, "use `ReplicaSet`"),
         ("ownerKinds: {exclude: [cronjobs]}\nargo:", 5, "did you mean `Job`?"),
         ("ownerKinds: {exclude: [DeamonSet]}\nargo:", 5, "did you mean `DaemonSet`?"),
+        ("ownerKinds: {exclude: [daemonset]}\nargo:", 5, "did you mean `DaemonSet`?"),
+        ("ownerKinds: {exclude: [rayjobs]}\nargo:", 5, "is not a kind"),
+        ("ownerKinds: {exclude: [sts]}\nargo:", 5, "is not a kind"),
         ("ownerKinds: {exclude: [batch/Job]}\nargo:", 5, "is not a kind"),
         ("finished: {after: 1h, reasons: []}", 5, "`reasons` is empty"),
         ("finished:\n  after: 1h\n  reasons:", 7, "`reasons` is empty"),
@@ -198,6 +202,9 @@ def test_a_bad_rule_is_refused_with_its_line_and_cause(keys, line, cause):
         ("{group: a.io/v1, kind: B, doneWhen: always}", "write 'a.io'"),
         ("{kind: Build, doneWhen: always}", "add its `group`"),
         ("{group: a.io, kind: A, doneWhen: always}", "an earlier entry"),
+        ("{group: a.io, kind: a, doneWhen: always}", "an earlier entry"),
+        ("{group: apps, kind: replicasets, doneWhen: always}", "did you mean `ReplicaSet`?"),
+        ("{group: batch, kind: job, doneWhen: always}", "no entry overrides"),
         ("{group: batch, kind: Job, doneWhen: always}", "no entry overrides"),
         ("{group: argoproj.io, kind: Workflow, doneWhen: always}", "no entry overrides"),
         ("{group: kubeflow.org, kind: TFJob, doneWhen: always}", "no entry overrides"),
@@ -210,7 +217,7 @@ def test_a_bad_owner_is_refused(entry, cause):
 
 
 @pytest.mark.parametrize(
-    "kinds", ["Deployment, ReplicaSet", "RayJob, CloneSet, FlinkDeployment, StatefulPodSet"]
+    "kinds", ["Deployment, ReplicaSet", "RayJob, flyteworkflow, CloneSet, FlinkDeployment, StatefulPodSet"]
 )
 def test_owner_kinds_that_can_match_are_accepted(kinds):
     loaded = load(rule(f"argo:\nownerKinds: {{exclude: [{kinds}]}}"))
@@ -285,7 +292,7 @@ def test_the_hash_follows_the_meaning():
 
 
 def test_a_rule_is_dumped_as_a_list_entry():
-    [loaded] = load(rule("finished: {after: 90m, age: 0.0005}\ndryRun: yes")).rules
+    [loaded] = load(rule("finished: {after: 90m, age: 0.0005s}\ndryRun: yes")).rules
     assert dump_policy(loaded) == "- name: a\n  dryRun: true\n  finished: {age: 0.0005s, after: 1h30m}\n"
 
 
