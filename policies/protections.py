@@ -37,7 +37,7 @@ def protections_of(rule: Rule) -> frozenset[Protection]:
 
 def _owned_by(pod: Pod, name: Protection) -> str | None:
     kind = PROTECTED_KINDS[name]
-    return f"a {kind} owns it" if any(ref.kind.name == kind for ref in pod.owners) else None
+    return f"a {kind} owns it" if any(ref.kind.is_named(kind) for ref in pod.owners) else None
 
 
 def _claims_volume(pod: Pod, rule: Rule, view: View) -> str | None:

@@ -15,6 +15,7 @@ from policies.records.base import Kind
 from policies.records.kubeflow import REPLICA_SERVICES, TRAINING_JOBS
 from policies.records.pod import POD
 from policies.records.workflow import WORKFLOW
+from policies.scope import covers_owners
 
 _FOLLOW = ("list", "watch")
 _OWNER = ("get", *_FOLLOW)  # an owner is also read singly: to confirm it, or to learn that it is gone
@@ -40,8 +41,7 @@ class Need(NamedTuple):
 
 
 def _admits(rule: Rule, kind: Kind) -> bool:
-    wanted = rule.owner_kinds
-    return not wanted or (kind.name not in wanted.exclude and kind.name in (wanted.include or (kind.name,)))
+    return not rule.owner_kinds or covers_owners(rule.owner_kinds, [kind])
 
 
 def _owners(rule: Rule, policy: Policy) -> Iterator[Kind]:

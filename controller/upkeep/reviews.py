@@ -8,6 +8,7 @@ from controller.kube.discovery import Discovery
 from controller.runtime.permissions import Permission, missing, pod_permissions
 from controller.upkeep.findings import Finding, Level
 from controller.upkeep.needs import Install, needs
+from policies.records.base import Kind
 
 _Stake = tuple[Level, str]
 
@@ -28,7 +29,7 @@ async def _stakes(client: Client, install: Install) -> tuple[dict[Permission, _S
                 for verb in need.verbs:
                     permission = Permission(verb, resource.plural, resource.group, namespace, need.name)
                     stakes.setdefault(permission, (need.level, need.loss))
-    declared = {(entry.group, entry.kind) for entry in install.policy.owners}
+    declared = {Kind(entry.group, entry.kind) for entry in install.policy.owners if entry.kind}
     return stakes, [str(kind) for kind in kinds if served[kind] is None and kind in declared]
 
 

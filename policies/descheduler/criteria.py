@@ -149,6 +149,12 @@ def bodies(plugin: Plugin, notes: Notes, *, by_phase: bool, grace: int | None) -
         notes.add(
             Topic.FEWER, "an init container that exited 0 never matches, since healthy pods have those."
         )
+    if wanted.reasons or wanted.states or wanted.exit_codes:
+        notes.add(
+            Topic.MORE,
+            "a crash loop matches both CrashLoopBackOff and its last exit all through its backoff; "
+            "descheduler sees only the one that the kubelet shows at that moment.",
+        )
     for phases in (("Failed",), ("Succeeded",)) if by_phase else (FINISHED_PHASES,):
         if finished := _in_phases(wanted, phases):
             yield Finished(**asdict(replace(finished, phases=phases) if by_phase else finished), after=0.0)

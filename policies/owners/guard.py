@@ -39,7 +39,7 @@ def _owners(pod: Pod, policy: Policy) -> tuple[list[OwnerEntry], list[tuple[Owne
     selecting = _selecting(policy.owners, pod)
     refs: list[tuple[OwnerRef, OwnerKind | None]] = []
     for ref in pod.owners:
-        listed = (Declared(entry) for entry in policy.owners if (entry.group, entry.kind) == ref.kind)
+        listed = (Declared(e) for e in policy.owners if e.kind and Kind(e.group, e.kind) == ref.kind)
         if kind := FIXED.get(ref.kind) or next(listed, None):
             refs.append((ref, kind))
         elif not selecting:

@@ -13,7 +13,7 @@ DAEMON_SET_BACKOFF = 900.0
 
 
 def owner_margins(pod: Pod, view: View, labelled: float, *, by_pod_gc: bool) -> Iterator[Wait]:
-    if pod.phase == "Failed" and any(ref.kind.name == DAEMON_SET.name for ref in pod.owners):
+    if pod.phase == "Failed" and any(ref.kind.is_named(DAEMON_SET.name) for ref in pod.owners):
         backoff = Wait.after(pod, pod.ended, DAEMON_SET_BACKOFF, "the pod's end")
         yield backoff._replace(clock=f"{backoff.clock} (its DaemonSet's backoff)")
     yield from argo.margins(pod, view, labelled, by_pod_gc=by_pod_gc)

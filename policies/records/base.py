@@ -122,8 +122,7 @@ class _WireOwner(Wire):
     controller: bool | None = None
 
     def record(self) -> OwnerRef:
-        kind = share(Kind.of(self.api_version, self.kind))
-        return OwnerRef(kind, self.name, self.uid, bool(self.controller))
+        return OwnerRef(Kind.of(self.api_version, self.kind), self.name, self.uid, bool(self.controller))
 
 
 _NULL = msgspec.Raw(b"null")
