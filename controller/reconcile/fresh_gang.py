@@ -19,25 +19,29 @@ _READS_AT_ONCE = 16
 
 
 async def read_afresh(hub: Hub, key: GangKey, view: View) -> Cluster:
-    """The cached cluster, but with the gang's pods and what `view` read of its objects as they are now."""
+    """The cached cluster, but with the gang's pods, objects and owners as they are now."""
     adapter, fresh = ADAPTERS[key.kind], copy.copy(hub.cluster)
     tables = {source: Table(source) for source in (PODS, *adapter.sources)}
-    fresh.tables, fresh.pods, fresh.rankings = hub.cluster.tables | tables, tables[PODS], {}
     topics = {topic for topic in view.reads if isinstance(topic, tuple) and len(topic) == 2}
-    wanted = iter([(source, name) for source, name in topics if source in adapter.sources])
+    owners = {(source, owner.key) for source, owner in view.to_confirm}
+    for source in {source for source, _ in owners}:
+        tables[source] = Table(source)
+        tables[source].records = dict(hub.cluster.tables[source].records)
+    fresh.tables, fresh.pods, fresh.rankings = hub.cluster.tables | tables, tables[PODS], {}
+    wanted = iter(owners | {(source, name) for source, name in topics if source in adapter.sources})
 
     def keep(source: Source[Record], record: Record) -> None:
         tables[source].swap(record.key, record)
 
     async def read_objects() -> None:
         for source, cached in wanted:
-            resource, name = hub.caches.resource_of(source), cached.partition("/")[2]
+            resource, (namespace, _, name) = hub.caches.resource_of(source), cached.partition("/")
             if resource is None:
                 raise Withheld(f"{source.kind} is no longer served")
             try:
-                keep(source, source.decode(await hub.client.read(resource.path(key.namespace, name))))
+                keep(source, source.decode(await hub.client.read(resource.path(namespace or None, name))))
             except NotFound:
-                continue
+                tables[source].swap(cached, None)
 
     await asyncio.gather(*(read_objects() for _ in range(_READS_AT_ONCE)))
     async for page in list_pages(hub.client, POD_RESOURCE, key.namespace, Query(adapter.selector(key))):

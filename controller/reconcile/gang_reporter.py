@@ -19,7 +19,7 @@ _REHEARSED, _LIMITED = "rehearsed", "limit"
 class GangReporter:
     def __init__(self, hub: Hub) -> None:
         self._hub, metrics = hub, hub.metrics
-        self._standings: dict[GangKey, list[tuple[str, str, str | None]]] = {}  # rule, state, stuck
+        self._standings: dict[GangKey, dict[str, tuple[str, str, str | None]]] = {}  # rule, state, stuck
         # Each thing is told once while a unit stays in its state: the unit's name, the state, a word for it.
         self._told: dict[GangKey, set[tuple[str, str, str]]] = {}
         by_place = ("rule", "namespace")
@@ -41,7 +41,15 @@ class GangReporter:
         if going and limited:
             reason = f"{going.report.reason}; it is due, and waits for room in `limits.evictions`"
             reports[reports.index(going.report)] = going.report._replace(stuck=_LIMITED, reason=reason)
-        self._standings[key] = [(report.rule, report.state, report.stuck) for report in reports]
+        # A gang stays stuck through a flicker of health, or an alert on it would never have lasted.
+        before = {
+            name: stuck
+            for name, (_, _, stuck) in self._standings.get(key, {}).items()
+            if name in step.settling
+        }
+        self._standings[key] = {
+            each.name: (each.rule, each.state, before.get(each.name, each.stuck)) for each in reports
+        }
         if key in self._told and not any(report.state == UNKNOWN for report in reports):
             states = {(report.name, report.state) for report in reports}
             self._told[key] = {told for told in self._told[key] if told[:2] in states}
@@ -111,8 +119,10 @@ class GangReporter:
 
     def _by_state(self, *, real: bool) -> Counter[tuple[str, ...]]:
         chosen = (standings for key, standings in self._standings.items() if (key.slot == REAL) == real)
-        return Counter((rule, state) for standings in chosen for rule, state, _ in standings)
+        return Counter((rule, state) for standings in chosen for rule, state, _ in standings.values())
 
     def _stuck(self) -> Counter[tuple[str, ...]]:
         chosen = (standings for key, standings in self._standings.items() if key.slot == REAL)
-        return Counter((rule, stuck) for standings in chosen for rule, _, stuck in standings if stuck)
+        return Counter(
+            (rule, stuck) for standings in chosen for rule, _, stuck in standings.values() if stuck
+        )

@@ -1,10 +1,11 @@
 """Keeps each gang's record. The pod reconciler labels and deletes members, as the stored record says."""
 
+import asyncio
 import time
 from typing import NamedTuple
 
 from controller.kube.client import JSON
-from controller.kube.errors import KubeError, NotFound, Withheld
+from controller.kube.errors import ApiError, Conflict, KubeError, NotFound, Overloaded, Withheld
 from controller.kube.resources import CONFIGMAPS
 from controller.reconcile import requests
 from controller.reconcile.fresh_gang import read_afresh
@@ -20,6 +21,7 @@ from policies.gangs.record import (
     RECORDS,
     GangRecord,
     Memory,
+    State,
     Stored,
     config_map,
     config_map_name,
@@ -27,16 +29,20 @@ from policies.gangs.record import (
 )
 from policies.gangs.shape import GangKey
 from policies.gangs.step import Step, Termination, step
+from policies.gangs.termination import DENIED, Denial
 from policies.records.base import Record, Source
-from policies.records.pod import PODS
+from policies.records.pod import PODS, Pod
 from policies.verdict import Action
 from policies.view import View
 from queues import alarm
+from queues.backoff import Backoff
 from queues.quota import Limit
 
 # A step reads every member, and each member's event calls for a step. So a gang whose step is costly rests
 # for a multiple of that time, and the events that come meanwhile share one step.
 _COSTLY, _REST_FACTOR, _LONGEST_REST = 0.002, 9, 2.0
+_TRIALS_AT_ONCE = 16
+_FIRST_RETRY, _LONGEST_RETRY = 1.0, 300.0
 
 
 class _Write(NamedTuple):
@@ -60,6 +66,8 @@ class GangReconciler(Reconciler[GangKey]):
         self._has_rules = False
         self._rests_until: dict[GangKey, float] = {}
         self._put_off: set[GangKey] = set()  # woken during their rest
+        self._denials: dict[GangKey, dict[str, Denial]] = {}  # by unit
+        self._denial_backoff = Backoff[GangKey](_FIRST_RETRY, _LONGEST_RETRY)
 
     @property
     def idle(self) -> bool:
@@ -104,7 +112,10 @@ class GangReconciler(Reconciler[GangKey]):
         if due and await self.throttled():
             due = self._next_write(key)
         if due and due.step.termination:
-            await self._terminate(key, due)
+            if await self._admitted(key, due.step.termination):
+                await self._terminate(key, due)
+            else:
+                self.wake(key, urgent=True)
         elif due:
             await self._store(key, due.step.record, due.stored)
 
@@ -113,6 +124,7 @@ class GangReconciler(Reconciler[GangKey]):
         self._known.pop(key, None)
         self._untold.pop(key, None)
         self._rests_until.pop(key, None)
+        self._keep_denials(key, None)
         self._reporter.forget(key)
 
     def _gangs_of(self, record: Record) -> list[GangKey]:
@@ -139,6 +151,16 @@ class GangReconciler(Reconciler[GangKey]):
         if begun and begun.termination and begun.termination.record == stored.record:
             self._reporter.terminated(key, self._untold.pop(key), begun.termination)
 
+    def _keep_denials(self, key: GangKey, record: GangRecord | None) -> None:
+        """Drops those whose breach is over."""
+        denials, lives = self._denials.get(key, {}), record.units if record else {}
+        for unit in list(denials):
+            if unit not in lives or lives[unit].state not in (State.BREACHED, State.TERMINATING):
+                del denials[unit]
+        if not denials:
+            self._denials.pop(key, None)
+            self._denial_backoff.forget(key)
+
     def _next_write(self, key: GangKey) -> _Write | None:
         """Steps and reports, and returns the write that is to be made now."""
         hub, now, view = self.hub, time.time(), View(self.hub.cluster)
@@ -146,9 +168,11 @@ class GangReconciler(Reconciler[GangKey]):
         self._put_off.discard(key)
         if not rehearsing:
             self._hold_unwritten(key, None)
-        outcome = step(key, view, hub.active.policy, now, self._known.get(key))
+        outcome = step(key, view, hub.active.policy, now, self._known.get(key), self._denials.get(key))
         memory = Memory(outcome.record, outcome.memory.stored) if outcome.memory else None
         self._known[key] = memory
+        if memory:
+            self._keep_denials(key, memory.record)
         if memory and memory.stored:
             self._tell_if_begun(key, memory.stored)
         unwritten = memory is not None and not memory.is_stored
@@ -165,16 +189,48 @@ class GangReconciler(Reconciler[GangKey]):
         self._reporter.stepped(key, outcome, rehearsing=rehearsing, limited=limited)
         if memory is None or not wanted or limited:
             self.settle(key)
+            if denied := next((report for report in outcome.reports if report.stuck == DENIED), None):
+                self.given_up[key] = denied.reason
             return None
         return _Write(outcome, memory.stored, view)
+
+    async def _refusal(self, pod: Pod) -> tuple[Pod, ApiError] | None:
+        await self.throttled()
+        try:
+            await self.send(requests.trial_deletion(pod))
+        except (NotFound, Conflict):
+            pass  # it is gone, which the fresh read will show
+        except Overloaded:
+            raise
+        except ApiError as error:
+            return pod, error
+        return None
+
+    async def _admitted(self, key: GangKey, termination: Termination) -> bool:
+        """Tries each victim's delete as a dry run, and notes the first denial."""
+        last = self._denials.get(key, {}).get(termination.unit)
+        # The pod that was denied last comes first and alone, so a lasting denial costs one request a try.
+        first, *others = sorted(termination.victims, key=lambda pod: not last or pod.uid != last.uid)
+        batches = (others[at : at + _TRIALS_AT_ONCE] for at in range(0, len(others), _TRIALS_AT_ONCE))
+        for batch in ([first], *batches):
+            for pod, error in filter(None, await asyncio.gather(*map(self._refusal, batch))):
+                reason = f"pod {pod.name} holds the whole gang: its delete is denied: {error}"
+                until = time.time() + self._denial_backoff.next(key)
+                self._denials.setdefault(key, {})[termination.unit] = Denial(pod.uid, reason, until)
+                return False
+        self._denials.get(key, {}).pop(termination.unit, None)
+        return True
 
     async def _terminate(self, key: GangKey, first: _Write) -> None:
         hub = self.hub
         fresh = View(await read_afresh(hub, key, first.view))
-        confirmed = _victims(step(key, fresh, hub.active.policy, time.time(), self._known.get(key)))
+        confirmed = _victims(
+            step(key, fresh, hub.active.policy, time.time(), self._known.get(key), self._denials.get(key))
+        )
         due = self._next_write(key)
         termination = due.step.termination if due else None
-        if due is None or termination is None:
+        # A victim that has come since the dry runs needs its own.
+        if due is None or termination is None or not _victims(due.step) <= _victims(first.step):
             self.wake(key, urgent=True)
         elif confirmed != _victims(due.step):
             # The cache is behind, so an event is on its way. The retry is in case none comes.

@@ -53,12 +53,29 @@ def deletion(resource: Resource, record: Record) -> Request:
     return Request("DELETE", resource.path(record.namespace, record.name), body, JSON, PROTOBUF)
 
 
+def as_dry_run(request: Request) -> Request:
+    """Says so in the query and in the body's options: for a DELETE with a body, the query is ignored."""
+    body = request.body
+    if request.method == "DELETE":
+        body = body | {"dryRun": ["All"]}
+    elif isinstance(options := body.get("deleteOptions"), dict):
+        body = body | {"deleteOptions": options | {"dryRun": ["All"]}}
+    return request._replace(path=f"{request.path}?dryRun=All", body=body)
+
+
+def trial_deletion(pod: Pod) -> Request:
+    """Without the version, or a pod whose status keeps changing would conflict before admission is asked."""
+    request = deletion(PODS, pod)
+    return as_dry_run(request._replace(body=request.body | {"preconditions": {"uid": pod.uid}}))
+
+
 def eviction(pod: Pod, grace: float | None = None) -> Request:
     """Without the version: the server ignores it for an unready pod, and for a Ready one spends the
     disruption budget before it finds the conflict. The caller reads the pod afresh instead."""
     options: dict[str, object] = {"preconditions": {"uid": pod.uid}}
     if grace is not None:
-        options["gracePeriodSeconds"] = math.ceil(grace)
+        # 0 would force-delete: the pod would be replaced while it may still run.
+        options["gracePeriodSeconds"] = max(math.ceil(grace), 1)
     body: dict[str, object] = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -24,7 +24,6 @@ from policies.verdict import Write
 # Admission differs mostly by namespace, so each rule tries one pod in each, up to this many.
 _MOST_NAMESPACES = 50
 _AT_ONCE = 8
-_DRY_RUN = "All"
 _WORDS = {Write.MARK: "label", Write.DELETE: "delete", Write.EVICT: "evict"}
 
 
@@ -33,16 +32,6 @@ class _Trial(NamedTuple):
     write: Write
     pod: Pod
     claimed: bool  # False for a stand-in, where the rule would remove no pod just now
-
-
-def _as_dry_run(request: requests.Request) -> requests.Request:
-    """A DELETE that has a body takes its options from there alone: the server ignores the query."""
-    body = request.body
-    if request.method == "DELETE":
-        body = body | {"dryRun": [_DRY_RUN]}
-    elif isinstance(options := body.get("deleteOptions"), dict):
-        body = body | {"deleteOptions": options | {"dryRun": [_DRY_RUN]}}
-    return request._replace(body=body)
 
 
 def _trials(rule: Rule, policy: Policy, outlooks: list[Outlook]) -> Iterator[_Trial]:
@@ -68,11 +57,9 @@ async def _try(client: Client, trial: _Trial, name: str) -> tuple[Level, str] | 
         request = (
             requests.eviction(pod, rule.live.grace_period) if rule.live else requests.deletion(PODS, pod)
         )
-    method, path, body, content_type, accept = _as_dry_run(request)
+    method, path, body, content_type, accept = requests.as_dry_run(request)
     try:
-        reply = await client.request(
-            method, path, params={"dryRun": _DRY_RUN}, body=body, content_type=content_type, accept=accept
-        )
+        reply = await client.request(method, path, body=body, content_type=content_type, accept=accept)
     except (Conflict, NotFound):
         return None
     except BudgetRefusal as error:

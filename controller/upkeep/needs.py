@@ -70,6 +70,14 @@ def _owners(rule: Rule, policy: Policy) -> Iterator[Kind]:
         yield from (kind for kind in core.WORKLOADS if kind.name not in spared)
 
 
+def _scaled_owners(policy: Policy) -> Iterator[Kind]:
+    """The kinds of owner that a gang of no operator may ask for its replicas, beyond those of `_owners`."""
+    yield from core.WORKLOADS
+    yield from (
+        kind for entry in policy.owners if entry.kind and (kind := Kind(entry.group, entry.kind)) != POD
+    )
+
+
 def _surroundings(rule: Rule) -> Iterator[Kind]:
     protections, body = protections_of(rule), rule.body
     reads = {
@@ -98,6 +106,12 @@ def _of_rule(rule: Rule, install: Install) -> Iterator[Need]:
         for gang_kind in rule.gang.kinds:
             for source in ADAPTERS[gang_kind].sources:
                 yield Need(source.kind, _OWNER, Level.HOLDS, f"no {gang_kind} gang is terminated")
+        if not {"volcano", "coscheduling", "label"}.isdisjoint(rule.gang.kinds):
+            for kind in _scaled_owners(install.policy):
+                if _admits(rule, kind):
+                    yield Need(
+                        kind, _OWNER, Level.HOLDS, f"a gang that lacks pods of a {kind.name} is only reported"
+                    )
         verbs = (*_FOLLOW, *("create", "update", "delete") * writes)
         yield Need(RECORDS.kind, verbs, Level.HOLDS, "no gang is terminated", install.state_namespace)
 

@@ -10,9 +10,19 @@ from msgspec.structs import replace
 
 from policies.durations import format_duration
 from policies.file.schema import Gang
-from policies.gangs.quorum import last_met, met_since, readiness_changed, shortfall, starting_until, succeeded
+from policies.gangs.quorum import (
+    crashed,
+    last_met,
+    met_since,
+    readiness_changed,
+    shortfall,
+    starting_until,
+    steady_until,
+    succeeded,
+)
 from policies.gangs.record import Life, State
 from policies.gangs.shape import Pause, Shape, Unit
+from policies.records.pod import Pod, Role
 
 # Whoever cleans up Succeeded pods must not thereby break the gang of those that still work.
 _WINDING_DOWN = Pause("its missing members may have succeeded", forgets=False)
@@ -35,6 +45,7 @@ class Standing(NamedTuple):
     again: float | None = None
     due: float | None = None  # later than the life's while members are starting
     stuck: str | None = None  # set, to a word for why, once a lasting breach will not be acted on
+    settling: bool = False  # at its minimum, but not yet for long enough to count as healthy
 
 
 def spent(life: Life) -> Life:
@@ -45,28 +56,61 @@ def _finishing(life: Life, unit: Unit, at: Moment) -> bool:
     return life.finishing or (at.shape.batch and any(map(succeeded, unit.members)))
 
 
+def _settling(life: Life, since: float, at: Moment) -> Standing | None:
+    """None once health that began at `since` has lasted. A crash loop is Ready briefly at each attempt."""
+    stable = since + at.body.stable_for
+    reason = f"it is healthy, but not yet for {format_duration(at.body.stable_for)}"
+    return Standing(life, reason, stable, settling=True) if at.now < stable else None
+
+
+def _healing(life: Life, met: float, at: Moment) -> Standing | None:
+    """A breach that is not over yet. Its clock and labels stay, but the standing is never due."""
+    if life.state is not State.BREACHED:
+        return None
+    healed = life.healed or at.now
+    if not at.watched:  # it may have been healthy for longer than its present pods show
+        life, healed = _without_clock(life), min(met, at.now)
+    return _settling(replace(life, healed=healed, short_since=None), healed, at)
+
+
 def _healthy(life: Life, unit: Unit, met: float, at: Moment) -> Standing:
-    since = at.now if life.since is None or life.state is State.BREACHED else life.since
+    since = (life.healed if life.state is State.BREACHED else life.since) or at.now
     # The pods' own times show a break that nobody watched.
-    unbroken = max(since, met)
-    if life.state is State.SPENT and at.now < (stable := unbroken + at.body.stable_for):
-        reason = f"it is healthy again, but not yet for {format_duration(at.body.stable_for)}"
-        return Standing(replace(life, since=since), reason, stable)
+    unbroken, probation = max(since, met), life.probation
+    if life.state is State.SPENT:
+        unproven = _settling(replace(life, since=since), unbroken, at)
+    elif life.state is State.WAITING:
+        young = _settling(life, met, at)
+        unproven = young if any(map(crashed, unit.members)) else None
+        probation = met + at.body.stable_for if young else 0.0
+    else:
+        unproven = _healing(life, met, at)
+    if unproven:
+        return unproven
     forgiven = unbroken + at.body.reset_after
     strikes = life.strikes if at.now < forgiven else 0
-    armed = Life(State.ARMED, since, None, strikes, unit.incarnation, _finishing(life, unit, at))
+    finishing = _finishing(life, unit, at)
+    armed = Life(State.ARMED, since, None, strikes, unit.incarnation, finishing, probation=probation)
     return Standing(armed, "it is healthy", forgiven if strikes else None)
+
+
+def _stuck_from(lasting: float, life: Life, reason: str, word: str, at: Moment) -> Standing:
+    return Standing(life, reason, lasting) if at.now < lasting else Standing(life, reason, stuck=word)
 
 
 def _only_reported(life: Life, unit: Unit, why: str, word: str, at: Moment) -> Standing:
     reason = f"{shortfall(unit.quorum)}; {why}"
-    changes = [readiness_changed(pod) for pod in unit.members if not pod.terminating]
+    changes = [steady_until(pod) for pod in unit.members if not pod.terminating]
     # A pod that is gone left no time, and in an update it is likely to have gone just now.
-    broken = last_met(unit.quorum, math.inf if unit.pause else max(changes, default=math.inf))
+    broken = last_met(unit.quorum, math.inf if unit.pause else max(changes, default=math.inf), steady_until)
     if broken == math.inf:
         return Standing(life, reason)
+    if life.state is State.SPENT and not unit.pause:
+        # Stored, because members that flicker or are recreated keep moving their own times.
+        life = replace(life, short_since=life.short_since or at.now)
+        broken = min(broken, life.short_since or broken)
     lasting = max(broken + at.delay, starting_until(unit.quorum, at.body.startup_grace))
-    return Standing(life, reason, lasting) if at.now < lasting else Standing(life, reason, stuck=word)
+    return _stuck_from(lasting, life, reason, word, at)
 
 
 def _paused(life: Life, unit: Unit, pause: Pause, at: Moment) -> Standing:
@@ -74,7 +118,7 @@ def _paused(life: Life, unit: Unit, pause: Pause, at: Moment) -> Standing:
         life = spent(life) if life.state is State.SPENT else Life(strikes=life.strikes)
     else:
         state = State.ARMED if life.state is State.BREACHED else life.state
-        life = replace(life, state=state, since=None, due=None)
+        life = replace(life, state=state, since=None, due=None, healed=None, short_since=None)
     if pause.intended or met_since(unit.quorum) is not None:
         return Standing(life, pause.reason)
     return _only_reported(life, unit, pause.reason, "paused", at)
@@ -90,7 +134,7 @@ def _recycled(life: Life, unit: Unit, at: Moment) -> bool:
 
 
 def _broken_since(life: Life, unit: Unit, at: Moment) -> float | None:
-    if life.state is State.ARMED:
+    if life.state is State.ARMED or (at.watched and life.healed and not _settling(life, life.healed, at)):
         return at.now
     if at.watched or life.since is None:
         return life.since
@@ -107,9 +151,34 @@ def _pointless(unit: Unit, at: Moment) -> str | None:
     return unit.unsettled or (None if any(holding) else "no member holds a node, so there is nothing to free")
 
 
+def _without_clock(life: Life) -> Life:
+    return Life(State.BREACHED, None, None, life.strikes, life.incarnation, life.finishing)
+
+
+def _maybe_scaled(life: Life, unit: Unit, at: Moment) -> Standing:
+    since = life.short_since or at.now
+    reason = f"{shortfall(unit.quorum)}; it may have been scaled in: {unit.maybe_scaled}"
+    life = replace(_without_clock(life), short_since=since)
+    return _stuck_from(since + at.delay, life, reason, "maybe-scaled", at)
+
+
+def _exited(pod: Pod) -> bool:
+    """Whether it is unready because a container ended that the kubelet will start again."""
+    ended = any(c.role is Role.MAIN and c.exit_code is not None for c in pod.containers)
+    return not (pod.ready or pod.finished or pod.terminating) and (ended or crashed(pod))
+
+
+def _health_is_void(life: Life, unit: Unit, at: Moment) -> bool:
+    """Whether it must show its health anew: after a crash on probation, or what may have been a scale-out."""
+    if life.state is State.BREACHED and life.short_since and not unit.maybe_scaled:
+        return at.now >= life.short_since + at.delay
+    first = (pod for pod in unit.members if pod.created <= (life.since or 0.0))
+    return at.now < life.probation and met_since(unit.quorum) is None and any(map(_exited, first))
+
+
 def _breached(life: Life, unit: Unit, at: Moment) -> Standing:
     reason, since = shortfall(unit.quorum), _broken_since(life, unit, at)
-    life = replace(life, state=State.BREACHED, since=None, due=None)
+    life = _without_clock(life)
     # The clock stops, and later starts afresh: or the first pod to come back would find its gang overdue.
     if (since is None or at.now >= since + at.delay) and (why := _pointless(unit, at)):
         over = at.shape.ephemeral and not unit.members
@@ -118,8 +187,7 @@ def _breached(life: Life, unit: Unit, at: Moment) -> Standing:
     due = since + at.delay
     if life.strikes >= at.body.max_strikes:
         reason += f"; it has had its {at.body.max_strikes} terminations (`maxStrikes`)"
-        life = replace(life, since=since)
-        return Standing(life, reason, due) if at.now < due else Standing(life, reason, stuck="strikes")
+        return _stuck_from(due, replace(life, since=since), reason, "strikes", at)
     life = replace(life, since=since, due=due)
     grace = at.body.startup_grace
     if (starting := min(starting_until(unit.quorum, grace), due + grace)) > max(due, at.now):
@@ -133,6 +201,8 @@ def advance(life: Life, unit: Unit, at: Moment) -> Standing:
     """For any state but Terminating."""
     if unit.pause:
         return _paused(life, unit, unit.pause, at)
+    if _health_is_void(life, unit, at):
+        life = Life(strikes=life.strikes)
     if (met := met_since(unit.quorum)) is not None:
         return _healthy(life, unit, met, at)
     if life.state is State.WAITING:
@@ -140,8 +210,10 @@ def advance(life: Life, unit: Unit, at: Moment) -> Standing:
         return _only_reported(life, unit, why, "never-healthy", at)
     if life.state is State.SPENT or _recycled(life, unit, at):
         why = "it has not been healthy since it was terminated, so it is left alone"
-        return _only_reported(spent(life), unit, why, "spent", at)
+        life = replace(life, since=None) if life.state is State.SPENT else spent(life)
+        return _only_reported(life, unit, why, "spent", at)
     life = replace(life, finishing=_finishing(life, unit, at))
     if life.finishing and all(succeeded(pod) or (pod.ready and not pod.finished) for pod in unit.members):
-        return _paused(life, unit, _WINDING_DOWN, at)
-    return _breached(life, unit, at)
+        ready = max(map(readiness_changed, unit.members), default=at.now)
+        return _healing(life, ready, at) or _paused(life, unit, _WINDING_DOWN, at)
+    return _maybe_scaled(life, unit, at) if unit.maybe_scaled else _breached(life, unit, at)

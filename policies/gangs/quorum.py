@@ -49,19 +49,28 @@ def readiness_changed(pod: Pod) -> float:
     return _changed(pod, "Ready")
 
 
+def crashed(pod: Pod) -> bool:
+    return any(container.exit_code or container.restarts for container in pod.containers)
+
+
+def steady_until(pod: Pod) -> float:
+    """Like `readiness_changed`, but the attempts of a crash loop do not move it."""
+    return max(pod.created, pod.steady_until or 0.0) if crashed(pod) else readiness_changed(pod)
+
+
 def met_since(quorum: Quorum) -> float | None:
     """Since when the pods that meet it have done so without a break. None if it is not met."""
     since = _rank(quorum, lambda q, pod: readiness_changed(pod) if q.counts(pod) else math.inf)
     return None if since == math.inf else since
 
 
-def last_met(quorum: Quorum, absent: float) -> float:
+def last_met(quorum: Quorum, absent: float, changed: Callable[[Pod], float] = readiness_changed) -> float:
     """The latest that it can have been met, if pods that are gone or going counted until `absent`."""
 
     def counted_until(q: Quorum, pod: Pod) -> float:
         if q.counts(pod):
             return math.inf
-        return absent if pod.terminating else readiness_changed(pod)
+        return absent if pod.terminating else changed(pod)
 
     return -_rank(quorum, lambda q, pod: -counted_until(q, pod), -absent)
 
@@ -72,8 +81,7 @@ def starting_until(quorum: Quorum, grace: float) -> float:
     def promising_until(q: Quorum, pod: Pod) -> float:
         if q.counts(pod):
             return math.inf
-        crashed = any(c.exit_code or c.restarts for c in pod.containers)
-        if not pod.node or pod.terminating or pod.finished or crashed:
+        if not pod.node or pod.terminating or pod.finished or crashed(pod):
             return -math.inf
         return _changed(pod, "PodScheduled") + grace
 

@@ -40,6 +40,10 @@ class Life(_Part, frozen=True, gc=False):
     finishing: bool = False  # a member has succeeded, so one that is missing may have too
     victims: frozenset[str] = frozenset()
     confirmed_until: float = 0.0  # victims are deleted only before this
+    healed: float | None = None  # Breached: back at its minimum since, but not yet for `stableFor`
+    probation: float = 0.0  # Armed: a crash before this shows that its first health was only a flicker
+    # When it fell short, where that is only reported. Spent, or Breached by what may be a scale-in.
+    short_since: float | None = None
 
 
 class GangRecord(_Part, frozen=True, gc=False):

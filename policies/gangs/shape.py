@@ -55,6 +55,7 @@ class Unit(NamedTuple):
     incarnation: frozenset[str] = frozenset()  # UIDs that all change when its own operator recycles it
     unsettled: str | None = None  # why its objects are in flux
     deferred: str | None = None  # why this part may not go alone
+    maybe_scaled: str | None = None  # why it cannot be told whether its missing pods were scaled away
 
 
 class Shape(NamedTuple):

@@ -12,7 +12,7 @@ from policies.gangs.membership import awaiting_nodes, governing, members
 from policies.gangs.quorum import met_since, tally
 from policies.gangs.record import GangRecord, Life, Memory, State, recall
 from policies.gangs.shape import NOTHING_MISSING, SCALED_IN, WHOLE, GangKey, Shape, Sighting
-from policies.gangs.termination import Inquiry, begin, pursue
+from policies.gangs.termination import DENIED, Denial, Inquiry, begin, pursue
 from policies.records.base import OwnerRef, Record
 from policies.records.pod import Pod
 from policies.verdict import Cause, Doubt
@@ -39,6 +39,7 @@ class Termination(NamedTuple):
     """To be stored only once a fresh read agrees."""
 
     record: GangRecord
+    unit: str
     report: GangReport
     victims: tuple[Pod, ...]
     resumed: bool  # it has been charged and told already
@@ -51,6 +52,7 @@ class Step(NamedTuple):
     reports: tuple[GangReport, ...] = ()
     termination: Termination | None = None
     subject: Record | None = None  # what Events are about: the owner, or else a pod
+    settling: frozenset[str] = frozenset()  # names of the reports whose health has yet to last
 
 
 def _owner(key: GangKey, old: GangRecord | None, has_pods: bool, view: View) -> Record | None:
@@ -80,9 +82,13 @@ def _lives(old: GangRecord | None, shape: Shape, rule: Rule) -> dict[str, Life]:
 def _with_scale_in(shape: Shape, old: GangRecord | None) -> Shape:
     """If every owner that it had still has a pod and wants no more, it was scaled in for sure."""
     whole = shape.units[WHOLE]
-    if old and whole.pause == NOTHING_MISSING and shape.revision == old.revision:
-        return shape._replace(units={**shape.units, WHOLE: whole._replace(pause=SCALED_IN)})
-    return shape
+    if not old or whole.pause != NOTHING_MISSING or not shape.revision <= old.revision:
+        return shape
+    if shape.revision == old.revision:
+        whole = whole._replace(pause=SCALED_IN)
+    else:
+        whole = whole._replace(pause=None, maybe_scaled="one of its owners has no pod left")
+    return shape._replace(units={**shape.units, WHOLE: whole})
 
 
 def _advance_all(lives: dict[str, Life], at: Moment) -> dict[str, Standing]:
@@ -139,6 +145,11 @@ def _ask_members(
             heard[name], life = pursue(standing.life, shape.units[name], inquiry)
         elif standing.due is not None:
             heard[name], life = begin(standing, shape.units[name], inquiry)
+        if life and (denial := inquiry.denials.get(name)):
+            waits = inquiry.now < denial.until
+            reason = f"{heard[name].reason}; {denial.reason}"
+            heard[name] = Standing(heard[name].life, reason, denial.until if waits else None, stuck=DENIED)
+            life = None if waits else life
         if life and not going:
             going = name, life
     return heard, going
@@ -175,11 +186,14 @@ def _run(
         after = {n: Standing(spent(v) if name == WHOLE != n else v, "") for n, v in lives.items()}
         victims = tuple(pod for pod in shape.units[name].members if pod.uid in life.victims)
         resumed = standings[name].life.state is State.TERMINATING
-        termination = Termination(_with_lives(record, after), reports[name], victims, resumed)
+        termination = Termination(_with_lives(record, after), name, reports[name], victims, resumed)
     times += (standing.again for standing in standings.values() if standing.again is not None)
     subject = owner or min(pods, key=lambda pod: pod.key, default=None)
     kept = record if record.units else None
-    return Step(memory, kept, min(times, default=None), tuple(reports.values()), termination, subject)
+    settling = frozenset(reports[name].name for name, standing in standings.items() if standing.settling)
+    return Step(
+        memory, kept, min(times, default=None), tuple(reports.values()), termination, subject, settling
+    )
 
 
 def _sight(
@@ -209,7 +223,14 @@ def _in_doubt(key: GangKey, rule: Rule | None, doubt: Doubt, view: View) -> Step
     return Step(None, reports=(report,), subject=owner)
 
 
-def step(key: GangKey, view: View, policy: Policy, now: float, last: Memory | None = None) -> Step:
+def step(
+    key: GangKey,
+    view: View,
+    policy: Policy,
+    now: float,
+    last: Memory | None = None,
+    denials: Mapping[str, Denial] | None = None,
+) -> Step:
     """`last` has the previous step's record, from a caller that has stepped on every change since."""
     rule = None
     try:
@@ -227,6 +248,6 @@ def step(key: GangKey, view: View, policy: Policy, now: float, last: Memory | No
         if shape is None:
             return Step(memory)
         at = Moment(_with_scale_in(shape, old), body, now, watched=last is not None)
-        return _run(key, memory, old, owner, at, Inquiry(rule, view, policy, now))
+        return _run(key, memory, old, owner, at, Inquiry(rule, view, policy, now, denials or {}))
     except Doubt as doubt:
         return _in_doubt(key, rule, doubt, view)

@@ -1,6 +1,6 @@
 """Beginning a termination and seeing it through. All or nothing: `decide()` must give up every member."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,8 +19,18 @@ from policies.view import View
 # outage the gang may be at work again, and is looked at anew.
 CONFIRMED_FOR = 120.0
 
+DENIED = "denied"
+
 _OWNER_GUARD = (Cause.OWNER_NOT_DONE, Cause.OWNER_UNKNOWN)
 _DOUBT = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED)
+
+
+class Denial(NamedTuple):
+    """The API server's refusal of one victim's delete, in a dry run."""
+
+    uid: str
+    reason: str
+    until: float  # when to try again
 
 
 class Inquiry(NamedTuple):
@@ -28,6 +38,7 @@ class Inquiry(NamedTuple):
     view: View
     policy: Policy
     now: float
+    denials: Mapping[str, Denial]  # by unit
 
 
 class _Consent(NamedTuple):
@@ -43,7 +54,7 @@ def _standing_pods(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def _consent(pods: list[Pod], inquiry: Inquiry) -> _Consent:
-    rule, view, policy, now = inquiry
+    rule, view, policy, now, _ = inquiry
     victims, due = set(), 0.0
     for pod in pods:
         real = decide(pod, view, policy, now)

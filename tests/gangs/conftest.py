@@ -18,5 +18,6 @@ def other_gang_kinds(admin):
             crd("scheduling.volcano.sh", "PodGroup", "v1beta1"),
             crd("scheduling.x-k8s.io", "PodGroup", "v1alpha1"),
             crd("leaderworkerset.x-k8s.io", "LeaderWorkerSet"),
+            crd("apps.kruise.io", "CloneSet", "v1alpha1"),
         ]
     )

@@ -44,9 +44,9 @@ class Live:
         return uids(self.admin.pods(self.namespace))
 
     def deleted(self):
-        """The UIDs that podsweep's requests to delete a pod named."""
+        """The UIDs that podsweep's requests to delete a pod named, other than dry runs."""
         writes = self.audit.writes(verb="delete", resource="pods", namespace=self.namespace)
-        return {write.body["preconditions"]["uid"] for write in writes}
+        return {write.body["preconditions"]["uid"] for write in writes if "dryRun" not in write.body}
 
     def writes(self):
         return [w for w in self.audit.writes() if w.namespace in (self.namespace, self.state_namespace)]

@@ -43,7 +43,7 @@ class Simulation(World):
         self.cluster.state_namespace = "podsweep"
         self.now, self.running = NOW, True
         self.terminations, self.deleted, self.record_writes = [], [], 0
-        self.deletions_left = math.inf
+        self.deletions_left, self.denials = math.inf, {}
         self.reports, self._last, self._reads, self._timers = {}, {}, {}, {}
         self.reload(*rules or [gang_rule()])
 
@@ -128,7 +128,9 @@ class Simulation(World):
 
     def _step(self, key):
         self.observed()
-        outcome = self.ask(lambda view: step(key, view, self.policy, self.now, self._last.get(key)))
+        outcome = self.ask(
+            lambda view: step(key, view, self.policy, self.now, self._last.get(key), self.denials)
+        )
         self._reads[key], self._timers[key] = set(self.view.reads), outcome.again or math.inf
         self.reports[key] = outcome.reports
         self._last[key] = outcome.memory and Memory(outcome.record, outcome.memory.stored)

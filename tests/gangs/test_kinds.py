@@ -7,6 +7,7 @@ from tests.gangs.simulation import AFTER, STABLE_FOR, Simulation, gang_rule
 from tests.gangs.workloads import (
     CRASHING,
     READY,
+    STARTING,
     UNSCHEDULED,
     WORKLOAD_1,
     Grove,
@@ -34,10 +35,17 @@ def report(sim):
     return only
 
 
+def job_spec(kind, pods):
+    roles = {"Master": {}, "Worker": {"replicas": pods - 1}}
+    return {"parallelism": pods} if kind == "Job" else {"pytorchReplicaSpecs": roles}
+
+
 def of_job(kind, api_version, owner_kind):
     """A healthy gang of a job that is still running."""
     sim, gang = trio(kind, rule={"unprotect": ["activeOwner"]})
-    gang.owner = sim.create(objects.manifest(api_version, owner_kind, "job", "default", spec={}))
+    gang.owner = sim.create(
+        objects.manifest(api_version, owner_kind, "job", "default", spec=job_spec(owner_kind, 3))
+    )
     gang.restart_policy = "Never"
     for pod in gang.first:
         sim.delete(pod)
@@ -209,9 +217,11 @@ def test_victims_that_exit_cleanly_earn_no_second_termination(kind):
 def test_the_succeeded_pods_of_an_earlier_run_earn_the_next_no_health(kind, last, terminations):
     sim, gang = of_job(kind, "batch/v1", "Job")
     sim.become(gang.first, SUCCEEDED)
-    gang.owner = sim.run(10).create(objects.manifest("batch/v1", "Job", "next", "default", spec={}))
+    gang.owner = sim.run(10).create(
+        objects.manifest("batch/v1", "Job", "next", "default", spec=job_spec("Job", 3))
+    )
     pods = [gang.add(index, state) for index, state in enumerate((READY, READY, last))]
-    sim.run(10).become(pods[2:], CRASHING)
+    sim.run(STABLE_FOR).become(pods[2:], CRASHING)
     for pod in gang.first:
         sim.delete(pod)
     assert len(sim.run(LONG).terminations) == terminations
@@ -285,15 +295,42 @@ def test_a_group_whose_leader_was_recreated_is_spent():
     assert (sim.run(LONG).deleted, report(sim).state) == ([], "Spent")
 
 
-@pytest.mark.parametrize(
-    "change",
-    [{"spec": {"replicas": 0}}, {"status": {"conditions": [{"type": "UpdateInProgress", "status": "True"}]}}],
-)
-def test_a_leader_worker_set_may_scale_in_and_update(change):
+def test_a_leader_worker_set_may_scale_in():
     sim, gang = trio("leaderWorkerSet")
-    sim.patch(gang.definition, change)
+    sim.patch(gang.definition, {"spec": {"replicas": 0}})
     gang.lose_one()
     assert sim.run(LONG).deleted == []
+
+
+def revision(name):
+    return {"leaderworkerset.sigs.k8s.io/template-revision-hash": name}
+
+
+def in_a_rollout():
+    sim, gang = trio("leaderWorkerSet")
+    for pod in gang.first:
+        sim.patch(pod, {"metadata": {"labels": revision("old")}})
+    sim.patch_status(gang.definition, {"conditions": [{"type": "UpdateInProgress", "status": "True"}]})
+    return sim.run(10), gang
+
+
+def test_an_update_that_is_stuck_on_another_group_spares_no_broken_group():
+    sim, gang = in_a_rollout()
+    sim.become(gang.first[2:], STARTING)
+    assert len(sim.run(LONG).deleted) == 3
+
+
+@pytest.mark.parametrize("leader", [None, READY, UNSCHEDULED])
+def test_the_group_that_an_update_has_reached_must_show_its_own_health(leader):
+    sim, gang = in_a_rollout()
+    sim.delete(gang.first[0])
+    if leader is not None:
+        gang.add(0, leader, revision("new"))
+    assert report(sim.run(LONG)).reason.endswith("it is being updated")
+    for index, pod in enumerate(gang.first[1:], 1):
+        sim.delete(pod)
+        gang.add(index, UNSCHEDULED, revision("new"))
+    assert (sim.run(LONG).deleted, report(sim).state) == ([], "Waiting")
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_the_default_delay_lets_grove_act_first():
 def test_recovery_takes_the_labels_off_and_the_next_breach_has_its_own_clock():
     sim, grove = broken()
     sim.run(AFTER - 1).become(grove.pods("a"), READY)
+    assert all(map(is_marked, sim.run(STABLE_FOR - 1).pods()))
     assert not any(map(is_marked, sim.run(1).pods()))
     grove.replace(grove.pods("a")[:1])
     assert sim.run(AFTER - 1).deleted == []

@@ -151,7 +151,7 @@ def test_health_and_clock_survive_a_change_of_leader(live):
 def cut_off(live, proxy):
     """A termination whose process was killed after it had deleted the scaling group's pods."""
     grove, running = armed(live, kubeconfig=proxy.kubeconfig())
-    proxy.drop("DELETE", "/pods/set-0-a-")
+    proxy.drop("DELETE", "/pods/set-0-a-[0-9]+$")
     grove.replace(grove.pods("a")[:1])
     eventually(lambda: not grove.pods("x"))
     running.kill()

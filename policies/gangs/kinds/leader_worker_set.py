@@ -62,7 +62,11 @@ def _shape(seen: Sighting, owner: LeaderWorkerSet) -> Shape | None:
     # A group keeps the size that it was made with until an update reaches it.
     stated = leaders[0].annotations.get(_SIZE, "") if leaders else ""
     size = int(stated) if _NUMBER.fullmatch(stated) else owner.size
-    pause = DELETING if owner.terminating else UPDATING if owner.updating else None
+    # `UpdateInProgress` is about the whole set, and stays true until every group is Ready. An update reaches
+    # one group by deleting its leader, and the old workers may outlast the new leader's creation.
+    revisions = {pod.labels.get(_REVISION) for pod in seen.pods if not pod.terminating} - {None}
+    updating = len(revisions) > 1 or (owner.updating and not leaders)
+    pause = DELETING if owner.terminating else UPDATING if updating else None
     unit = Unit(
         Quorum("it", max(size, 1), seen.pods), seen.pods, pause, frozenset(pod.uid for pod in leaders)
     )

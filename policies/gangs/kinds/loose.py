@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from policies.gangs.quorum import Quorum, met_since
+from policies.gangs.quorum import Quorum, met_since, succeeded
+from policies.gangs.replicas import wanted
 from policies.gangs.shape import FINISHED, NOTHING_MISSING, UPDATING, WHOLE, Pause, Shape, Sighting, Unit
 from policies.owners.guard import FIXED
 from policies.records.core import STATEFUL_SET, WORKLOADS
 from policies.records.pod import PODS, Pod
 from policies.table import by_owner
+from policies.verdict import Cause, Doubt
 from policies.view import View
 
 _ON_LEFTOVERS = Pause("only the pods of an earlier run make up its minimum", forgets=False)
@@ -53,19 +55,30 @@ def _leftovers(pods: Sequence[Pod], live: Sequence[Pod]) -> set[str]:
     return {pod.uid for pod in pods if by_owner(pod) not in owners and (pod.ended or pod.created) <= began}
 
 
-def _scaled_in(live: Sequence[Pod], quorum: Quorum, view: View) -> bool:
-    """Whether it has too few pods although their owners have all that they want."""
-    staying = [pod for pod in live if not pod.terminating]
-    if not live or (len(staying) >= _size(quorum) and not all(pod.ready for pod in staying)):
-        return False
-    for ref in {pod.owner for pod in live}:
-        if ref is None or ref.kind not in WORKLOADS:
-            return False
-        workload = view.owner(WORKLOADS[ref.kind], live[0].namespace, ref)
-        active = sum(not (pod.finished or pod.terminating) for pod in view.related(PODS, by_owner, ref.uid))
-        if workload and active < workload.desired:
-            return False
-    return True
+def _in_place(pod: Pod) -> bool:
+    """Whether it fills one of its owner's replicas, Ready or not."""
+    return not pod.terminating and (not pod.finished or succeeded(pod))
+
+
+def _with_scale(unit: Unit, live: Sequence[Pod], view: View) -> Unit:
+    """Missing pods are a breach only if their owners still want enough of them to make up the minimum."""
+    parts = unit.quorum.parts or [unit.quorum]
+    missing = max(part.minimum - sum(map(_in_place, part.pods)) for part in parts)
+    if missing <= 0 or not live:
+        return unit
+    unknown = []
+    for ref, pod in {pod.owner: pod for pod in live}.items():
+        try:
+            desired = wanted(ref, pod.namespace, view)
+        except Doubt as doubt:
+            if doubt.cause is Cause.SYNCING:
+                raise
+            unknown.append(doubt.reason)
+        else:
+            missing -= max(desired - sum(map(_in_place, view.related(PODS, by_owner, by_owner(pod)))), 0)
+    if missing <= 0:
+        return unit
+    return unit._replace(maybe_scaled=min(unknown)) if unknown else unit._replace(pause=NOTHING_MISSING)
 
 
 def _size(quorum: Quorum) -> int:
@@ -83,9 +96,7 @@ def _pause(seen: Sighting, live: Sequence[Pod], quorum: Quorum) -> Pause | None:
         return _ON_LEFTOVERS if leftovers and met_since(quorum.without(leftovers)) is None else None
     if _finished(seen.pods, seen.view):
         return FINISHED
-    if _outdated(live, seen.view):
-        return UPDATING
-    return NOTHING_MISSING if _scaled_in(live, quorum, seen.view) else None
+    return UPDATING if _outdated(live, seen.view) else None
 
 
 def loose_shape(seen: Sighting, quorum: Quorum, terms: Iterable[str], pause: Pause | None) -> Shape:
@@ -94,4 +105,5 @@ def loose_shape(seen: Sighting, quorum: Quorum, terms: Iterable[str], pause: Pau
     # Another owner's pods under the same name are another gang, whose health has yet to be seen.
     revision = frozenset({*terms, *(f"{pod.owner.uid}/{_template(pod)}" for pod in live if pod.owner)})
     unit = Unit(quorum, seen.pods, pause or _pause(seen, live, quorum))
+    unit = unit if unit.pause else _with_scale(unit, live, seen.view)
     return Shape({WHOLE: unit}, revision, batch=True, ephemeral=True)
