@@ -8,6 +8,7 @@ from tests.gangs.simulation import AFTER, Simulation, gang_rule
 from tests.gangs.test_kinds import LONG, job_spec, report, trio
 from tests.gangs.test_running import nothing_goes
 from tests.gangs.workloads import GROVE, UNSCHEDULED, Trio, replica_set
+from tests.run.scene import Scene
 from tests.support.waiting import eventually
 
 CLONE_SET = "apps.kruise.io/v1alpha1", "CloneSet"
@@ -114,11 +115,12 @@ def test_a_scale_in_that_the_cache_has_missed_terminates_nothing(live, admin, pr
     assert (len(live.pods()), live.deleted()) == (2, set())
 
 
-def test_a_gang_whose_owner_may_not_be_read_is_only_reported(live, admin, proxy, clones):
-    proxy.answer(403, "GET", "/clonesets")
-    running = live.start(gang_policy(clones.rule, owners=DECLARED), kubeconfig=proxy.kubeconfig())
+def test_a_gang_whose_owner_may_not_be_read_is_only_reported(live, admin, plane, clones):
+    for namespace in (live.namespace, live.state_namespace):
+        Scene(admin, live.audit, namespace, None).grant(("", "*", "*"))
+    running = live.start(gang_policy(clones.rule, owners=DECLARED), kubeconfig=plane.kubeconfig("limited"))
     live.reaches("Armed")
     admin.delete(clones.first[0])
-    assert "may have been scaled in" in eventually(lambda: live.events("GangBroken"))[0]["message"]
+    assert "scaled in: no permission" in eventually(lambda: live.events("GangBroken"))[0]["message"]
     nothing_goes(live)
     assert running.metric("podsweep_gangs_stuck", reason="maybe-scaled") == 1
