@@ -22,13 +22,14 @@ from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.services import ServiceReconciler
 from controller.report import health
 from controller.report.events import Events
-from controller.report.logs import log
+from controller.report.logs import log, logger
 from controller.report.metrics import Metrics
 from controller.runtime.once import finish_once
 from controller.runtime.permissions import Permission, missing, pod_permissions
 from controller.runtime.policy_source import Fetched, read_policy_bytes
 from controller.runtime.reload import Reloader, activate
 from controller.runtime.settings import Failure, Settings
+from policies.file.errors import InputError
 from policies.file.load import load_policy
 from policies.file.schema import Policy
 
@@ -37,6 +38,8 @@ Progress = Callable[[int, int], None]
 # Together well within the 30 s that a pod has to stop.
 _DRAIN = 10.0
 _FLUSH = 3.0
+# Their message says all. Any other error is a fault in podsweep.
+_EXPECTED = (Failure, KubeError, InputError)
 
 
 async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetched, Policy]:
@@ -174,6 +177,7 @@ async def _until_signal(task: asyncio.Task[None]) -> None:
         await task
     except asyncio.CancelledError:
         pass
-    except ExceptionGroup as group:
-        expected = (error for error in group.exceptions if isinstance(error, Failure | KubeError))
-        raise next(expected, group) from None
+    except Exception as error:
+        if ExceptionGroup("", [error]).split(_EXPECTED)[1]:
+            logger.exception("unexpected error; exiting")
+        raise

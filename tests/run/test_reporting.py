@@ -1,5 +1,8 @@
 import socket
 
+import orjson
+import pytest
+
 from tests.run.scene import EAGER, policy
 from tests.support.waiting import consistently, eventually
 
@@ -102,3 +105,23 @@ def test_only_what_the_policy_needs_is_watched(scene):
     run = scene.start(policy({"argo": {}}, EAGER))
     eventually(lambda: run.metric("podsweep_pods", state="labelled") == 1)
     assert (run.metric("podsweep_watches"), run.metric("podsweep_cached_objects")) == (1, 1)
+
+
+@pytest.mark.parametrize("where", ["__init__", "measure_loop_lag"], ids=["at the start", "in a task"])
+def test_a_crash_outside_a_worker_leaves_its_traceback_in_the_log(scene, where):
+    broken = scene.podsweep.preloading(
+        "from controller.report.metrics import Metrics\n"
+        f"{'def' if where == '__init__' else 'async def'} faulty(self): 1 / 0\n"
+        f"Metrics.{where} = faulty"
+    )
+    *lines, message = scene.once(policy(EAGER), env=broken, status=1).stderr.splitlines()
+    (crash,) = (line for line in map(orjson.loads, lines) if line["level"] == "error")
+    assert ("in faulty" in crash["traceback"], "ZeroDivisionError" in message) == (True, True)
+
+
+def test_a_misspelt_metric_or_label_is_no_zero(scene):
+    run = scene.start(policy(EAGER))
+    assert run.metric("podsweep_pods_removed_total") == 0
+    for name, labels in [("podsweep_pod", {}), ("podsweep_decisions", {}), ("podsweep_watches", {"kin": ""})]:
+        with pytest.raises(LookupError):
+            run.metric(name, **labels)

@@ -16,6 +16,7 @@ from tests.support.waiting import eventually
 
 _COMMAND = [sys.executable, "-m", "controller.cli.main"]
 _ROOT = Path(__file__).parents[2]
+_SUFFIXES = {"gauge": [""], "counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}
 
 
 def write_policy(path, policy):
@@ -56,15 +57,16 @@ class Running:
         return self
 
     def metric(self, name, /, **labels):
-        """The sum of the samples that have these labels; 0 if there are none."""
+        """The sum of the samples that have these labels; 0 if the metric is exported but has none."""
         status, text = self.get("/metrics")
         assert status == 200, text
-        return sum(
-            sample.value
-            for family in text_string_to_metric_families(text)
-            for sample in family.samples
-            if sample.name == name and labels.items() <= sample.labels.items()
-        )
+        for family in text_string_to_metric_families(text):
+            if name in (family.name + suffix for suffix in _SUFFIXES[family.type]):
+                samples = [sample for sample in family.samples if sample.name == name]
+                if samples and (unknown := labels.keys() - samples[0].labels.keys()):
+                    raise LookupError(f"{name} has no label {', '.join(unknown)}")
+                return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+        raise LookupError(f"no metric is named {name}")
 
     def output(self):
         return self.process.output()
@@ -107,6 +109,11 @@ class Podsweep:
     def policy_file(self, policy):
         self._policies += 1
         return write_policy(self._directory / f"policy-{self._policies}.yaml", policy)
+
+    def preloading(self, code):
+        """An `env` in which the command runs this Python code first."""
+        (self._directory / "sitecustomize.py").write_text(code)
+        return {"PYTHONPATH": f"{self._directory}{os.pathsep}{_ROOT}"}
 
     def call(self, *args, stdin=None, kubeconfig=None, env=None, timeout=120):
         return subprocess.run(
