@@ -1,6 +1,8 @@
 """Reads the policy's bytes from a file or a ConfigMap, and follows them as they change."""
 
 import asyncio
+import os
+import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +30,7 @@ class Fetched(NamedTuple):
     data: bytes
     paused: bool | None = None  # the ConfigMap's annotation; None where there is no ConfigMap to say
     problem: str | None = None  # why there is no data
+    piped: bool = False  # it came from something that can be read only once
 
 
 class _ConfigMap(Object):
@@ -48,7 +51,7 @@ def _from_configmap(raw: Json) -> Fetched:
 def _from_file(path: Path) -> Fetched:
     try:
         with path.open("rb") as file:
-            return Fetched(file.read(LARGEST + 1))
+            return Fetched(file.read(LARGEST + 1), piped=not stat.S_ISREG(os.fstat(file.fileno()).st_mode))
     except OSError as error:
         return Fetched(b"", problem=error.strerror)
 
@@ -77,8 +80,6 @@ async def follow_file(path: Path, changed: Callable[[Fetched], None]) -> None:
 
     Content counts once it has been the same twice: half a file can be a valid policy that lacks a filter.
     """
-    if not await asyncio.to_thread(path.is_file):
-        return  # a pipe can be read only once
     previous = None
     while True:
         current = await asyncio.to_thread(_from_file, path)

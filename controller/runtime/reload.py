@@ -39,7 +39,9 @@ class Reloader:
         self._in_force()
 
     async def follow(self) -> None:
-        if isinstance(self._where, Path):
+        if self._last.piped:
+            log(logging.INFO, "the policy came from a pipe, and is not reloaded", source=str(self._where))
+        elif isinstance(self._where, Path):
             await follow_file(self._where, self._changed)
         else:
             self._sighted(False)

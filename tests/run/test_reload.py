@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -143,3 +144,23 @@ def test_a_file_is_followed_through_the_kubelets_symlink_swap_and_a_write_in_pla
     eventually(lambda: [event["reason"] for event in scene.events()] == ["PolicyRefused"])
     path.write_text(text(policy(EAGER)))
     scene.wait_for()
+
+
+def test_a_file_that_is_absent_for_a_moment_at_the_start_is_still_followed(scene, proxy):
+    with proxy.stall("POST", "/selfsubjectaccessreviews") as stall:
+        run = scene.podsweep.start(policy(EAGER), "-n", scene.ns, kubeconfig=proxy.kubeconfig())
+        eventually(lambda: stall.hits)
+        run.policy_file.unlink()
+    eventually(lambda: run.wait_ready().metric("podsweep_policy_reload_success") == 0)
+    run.set_policy(policy(EAGER, paused=True))
+    eventually(lambda: run.metric("podsweep_paused") == 1)
+
+
+def test_a_pipe_is_read_once_and_the_log_says_so(scene, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    run = scene.podsweep.start(None, "--policy", pipe, "-n", scene.ns)
+    pipe.write_text(text(policy(EAGER)))
+    scene.pod("old")
+    scene.wait_for()
+    assert sum("not reloaded" in line["msg"] for line in run.logs()) == 1
+    assert run.stop() == 0
