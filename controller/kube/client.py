@@ -44,28 +44,41 @@ def _cause(error: Exception) -> str:
     return str(error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error)
 
 
-class _GuardedBody(aiohttp.BytesPayload):
-    """A write's body. aiohttp holds the headers back until the body comes, so this is the last moment."""
+class _GuardedBody(aiohttp.Payload):
+    """A write's body. The server acts only on a whole request, so sending this is the last moment to ask.
+
+    The base class is not given the content: whatever aiohttp calls, only `write` can send it.
+    """
+
+    _autoclose = True
 
     def __init__(self, content: bytes, content_type: str, guard: Guard | None) -> None:
-        super().__init__(content, content_type=content_type)
-        self._guard = guard
+        super().__init__(None, content_type=content_type)
+        self._content, self._guard = content, guard
         self._sent = False
         self.withheld = False
+
+    @property
+    def size(self) -> int | None:
+        """With a length of 0 the headers alone would be a whole request. None makes it chunked."""
+        return None if self._guard and not self._content else len(self._content)
 
     @property
     def consumed(self) -> bool:
         """Stops aiohttp from sending a DELETE or PUT again when the connection is cut."""
         return self._sent
 
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        raise TypeError("a guarded body can only be written")
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
         if self._sent:
             raise ConnectionResetError("the connection was cut")
         if self._guard and not self._guard():
             self.withheld = True
             raise Withheld
         self._sent = True
-        await super().write_with_length(writer, content_length)
+        await writer.write(self._content)
 
 
 class Client:

@@ -127,8 +127,7 @@ class Reconciler(ABC, Generic[K]):
             content_type=request.content_type,
             accept=request.accept,
             guard=lambda: (
-                hub.active is active
-                and not active.rehearsing
+                hub.active is active  # a pause replaces it too
                 and hub.gate.admits(about)
                 and time.monotonic() < deadline
                 and still_right()

@@ -5,6 +5,7 @@ import ssl
 import time
 from functools import partial
 
+import aiohttp
 import orjson
 import pytest
 from aiohttp import web
@@ -153,6 +154,31 @@ async def test_a_withheld_write_sends_nothing(client, proxy, body, warm):
         await client.request("DELETE", PODS.path("default", "p"), body=body, guard=lambda: False)
     await client.read("/version")
     assert not proxy.seen("DELETE")
+
+
+OTHER_WAYS_TO_SEND = {
+    "write": lambda body, writer: body.write(writer),
+    "the value": lambda body, writer: writer.write(body._value),
+    "decode": lambda body, writer: writer.write(body.decode().encode()),
+}
+
+
+@pytest.mark.parametrize("way", OTHER_WAYS_TO_SEND)
+@pytest.mark.parametrize("body", [None, {}])
+async def test_the_guard_holds_however_aiohttp_sends_a_body(plane, admin, ns, monkeypatch, way, body):
+    async def write_bytes(request, writer, connection, _length):
+        writer.send_headers()
+        await asyncio.sleep(0.2)  # for the server to act on them, if they are enough
+        try:
+            await OTHER_WAYS_TO_SEND[way](request.body, writer)
+        except Exception:
+            connection.protocol.set_exception(aiohttp.ClientConnectionError())
+
+    stays = admin.create(pod("p", ns, phase="Failed"))
+    monkeypatch.setattr(aiohttp.ClientRequest, "write_bytes", write_bytes)
+    async with connect(str(plane.kubeconfig("podsweep")), None) as client:
+        error = await outcome(client.request("DELETE", PODS.path(ns, "p"), body=body, guard=lambda: False))
+    assert (isinstance(error, errors.Withheld | errors.Unreachable), admin.find(stays)) == (True, stays)
 
 
 async def test_overload_slows_all_but_urgent_requests_and_the_guard_comes_after(client, proxy):
