@@ -1,5 +1,6 @@
 """What podsweep knows of a cluster. `run`, `plan` and `explain` fill it in their own ways."""
 
+import math
 from collections.abc import Hashable, Iterator
 
 import msgspec
@@ -44,6 +45,9 @@ class Cluster:
         self.looked_up: dict[Topic, str | None] = {}
         # Marks that could not be written, or must not be: by pod key, then by slot.
         self.remembered: dict[str, dict[str, Mark]] = {}
+        # When a mark stopped matching, whether or not that could be written: by pod key, then by its `since`.
+        self.lapses: dict[str, dict[float, float]] = {}
+        self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, Evictions] = {}  # by owner UID
         # By the UID of the group's owner. They hold a policy's rules: clear them when it changes.
         self.rankings: dict[str, dict[Hashable, Ranking]] = {}

@@ -10,11 +10,13 @@ from policies.owners.argo import least_notice
 from policies.records.pod import STEADY_RUN, Mark, Pod
 from policies.records.workflow import STATUS_FINALIZER
 from policies.rules.base import Case
+from policies.times import earlier
 from policies.verdict import Action, Cause, Doubt, Hold, Removal, Verdict, Write
 from policies.view import View
 
 # A crash loop leaves its state on each attempt, so a live pod's label outlasts a match by this long.
 LINGER = STEADY_RUN
+_LONG_AGO = 0.0  # a mark that lapsed then never counts again
 
 
 def own_mark(pod: Pod, view: View, slot: str = REAL) -> Mark | None:
@@ -34,9 +36,25 @@ def _counting(case: Case) -> Mark | None:
         return None
     if not case.pod.created <= mark.since <= case.now:
         return None
-    if mark.lapsed is not None and not mark.lapsed <= case.now < mark.lapsed + LINGER:
-        return None
-    return mark
+    lapsed = earlier(mark.lapsed, case.view.cluster.lapses.get(case.pod.key, {}).get(mark.since))
+    if lapsed is None:
+        return mark
+    return msgspec.structs.replace(mark, lapsed=lapsed) if lapsed <= case.now < lapsed + LINGER else None
+
+
+def lapses_after(verdict: Verdict, pod: Pod, view: View, now: float) -> dict[float, float]:
+    """The pod's entry in `Cluster.lapses`, so that a clock stops even if the verdict is never written."""
+    known, wanted, lapses = view.cluster.lapses.get(pod.key, {}), verdict.mark, {}
+    for mark in (pod.mark, view.remembered_mark(pod, REAL)):
+        if mark is None or mark.since is None or mark.since > now:
+            continue
+        if wanted and (wanted.rule, wanted.since) == (mark.rule, mark.since):
+            lapsed = wanted.lapsed
+        else:
+            lapsed = _LONG_AGO if wanted or verdict.write is Write.UNMARK else known.get(mark.since)
+        if lapsed is not None:
+            lapses[mark.since] = lapsed
+    return lapses
 
 
 def _stamp(now: float) -> float:

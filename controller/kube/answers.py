@@ -15,10 +15,13 @@ _LONGEST_MESSAGE = 1000
 _ADMISSION = re.compile(r'admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy \'')
 _AUTHORIZATION = re.compile(r'forbidden: User ".*" cannot ')
 _BY_CODE = {
+    400: errors.Refused,
     401: errors.Unauthorized,
     404: errors.NoSuchResource,
     409: errors.Conflict,
     410: errors.Expired,
+    413: errors.Refused,
+    422: errors.Refused,
     429: errors.Overloaded,
 }
 

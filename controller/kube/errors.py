@@ -50,7 +50,7 @@ class Forbidden(ApiError):
 
 
 class Refused(ApiError):
-    """Admission said no: a policy, a webhook, a quota or a terminating namespace."""
+    """Admission or validation said no, so the same request would fail again."""
 
 
 class NotFound(ApiError):

@@ -10,20 +10,23 @@ from controller.kube.resources import PODS as POD_RESOURCE
 from controller.reconcile import requests
 from controller.reconcile.hub import Hub
 from controller.reconcile.limits import limits_for
-from controller.reconcile.step import Patched, Step
+from controller.reconcile.step import Patched, Progress, Step
 from controller.reconcile.sweeper import Sweeper, may_have_happened
 from controller.report.audit import audit
 from controller.report.events import Subject
 from controller.report.standings import Standings
 from policies.cluster import REAL, Evictions, evictions_topic
 from policies.decide import decide
+from policies.marking import lapses_after
 from policies.needs import needs_live_pods
 from policies.pacing import MEMORY, after_eviction
-from policies.records.base import Record
+from policies.records.base import Record, Source
 from policies.records.pod import PODS, Pod
 from policies.verdict import Cause, Verdict, Write
 from policies.view import View
 from queues.quota import Limit
+
+_UNDONE = "admission changed the label"
 
 
 class PodReconciler(Sweeper):
@@ -31,16 +34,33 @@ class PodReconciler(Sweeper):
         super().__init__(hub, "pods", hub.settings.workers, PODS)
         self.standings = Standings(hub.metrics)
         self.removed = 0
-        self._started = time.time()
+        # Pods whose clock is right only in this process's memory, and why their label could not be written.
+        self.mislabelled: dict[str, str] = {}
+        self._started = hub.cluster.watched_since = time.time()
 
     def policy_changed(self) -> None:
         self.hub.cluster.rankings.clear()
         self.hub.caches.require_pods(live=needs_live_pods(self.hub.active.policy))
         super().policy_changed()
 
+    def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
+        super().changed(source, key, urgent=urgent)
+        cluster = self.hub.cluster
+        if source is not PODS or not isinstance(pod := cluster.pods.records.get(key), Pod):
+            return
+        if not urgent:  # it was listed, and a list skips whatever came in between
+            cluster.watched_since = time.time()
+        elif pod.mark and pod.mark.since and pod.mark.since > cluster.watched_since:
+            self._label_seen(self._progress_of(pod), pod.mark.since)
+
     def decide(self, record: Record, view: View, now: float) -> Verdict:
         self.hub.metrics.decisions.inc()
-        return decide(record, view, self.hub.active.policy, now)
+        cluster, verdict = self.hub.cluster, decide(record, view, self.hub.active.policy, now)
+        if isinstance(record, Pod) and (lapses := lapses_after(verdict, record, view, now)):
+            cluster.lapses[record.key] = lapses
+        else:
+            cluster.lapses.pop(record.key, None)
+        return verdict
 
     def decided(self, key: str, verdict: Verdict, now: float, held_back: Cause | None) -> None:
         self.standings.set(key, verdict, now, held_back)
@@ -48,6 +68,8 @@ class PodReconciler(Sweeper):
     def forget(self, key: str) -> None:
         super().forget(key)
         self.standings.forget(key)
+        self.hub.cluster.lapses.pop(key, None)
+        self.mislabelled.pop(key, None)
 
     def incarnation(self, record: Record) -> object:
         """A confirmation from before the pod finished says nothing of what its owner made of that."""
@@ -95,8 +117,8 @@ class PodReconciler(Sweeper):
         mark = step.verdict.mark
         reply = await self.attempt(step, requests.patch(pod, write, self.hub.cluster.name, mark))
         if isinstance(reply, KubeError):
-            if write is Write.MARK and isinstance(reply, Refused):
-                self._remember_mark(pod, step)
+            if write in (Write.MARK, Write.UNMARK) and isinstance(reply, Refused):
+                self._go_on_in_memory(pod, step, str(reply))
             return
         patched, last = pod.with_metadata(reply), step.progress.patched
         repeats = last.repeats + 1 if last and last.undone(pod, write) else 0
@@ -105,22 +127,35 @@ class PodReconciler(Sweeper):
         self._forget_mark(pod)
         if write is Write.MARK and mark and mark.since:
             if pod.mark is None or pod.mark.since != mark.since:
-                step.progress.labelled = mark.since, time.time()
+                self._label_seen(step.progress, mark.since)
             if patched.mark != mark:
-                audit(write, pod, step.verdict, self.hub.active.hash, "undone", "admission changed the label")
-                self._remember_mark(pod, step)
+                audit(write, pod, step.verdict, self.hub.active.hash, "undone", _UNDONE)
+                self._go_on_in_memory(pod, step, _UNDONE)
         if self.hub.cluster.pods.records.get(pod.key) is pod:
             self.hub.caches.watches[PODS].feed.put(patched, listed=False)
 
-    def _remember_mark(self, pod: Pod, step: Step) -> None:
-        """Admission does not want the label: the wait goes on in memory."""
-        cached = self.hub.cluster.pods.records.get(pod.key)
-        if step.verdict.mark and cached and cached.uid == pod.uid:
-            self.hub.cluster.remembered.setdefault(pod.key, {})[REAL] = step.verdict.mark
-            step.progress.spent, step.progress.not_before, step.progress.failures = "", 0.0, 0
-            self.wake(pod.key, urgent=True)
+    def _label_seen(self, progress: Progress, since: float) -> None:
+        if progress.labelled is None or progress.labelled[0] != since:
+            progress.labelled = since, time.time()
+
+    def _go_on_in_memory(self, pod: Pod, step: Step, why: str) -> None:
+        """The server does not take this change of the label, so it is made in memory alone."""
+        cached, mark, progress = self.hub.cluster.pods.records.get(pod.key), step.verdict.mark, step.progress
+        if cached is None or cached.uid != pod.uid:
+            return
+        self._forget_mark(pod)
+        if mark:
+            self.hub.cluster.remembered.setdefault(pod.key, {})[REAL] = mark
+        else:
+            progress.unmark_refused = pod.version
+        stored_since = pod.mark.since if pod.mark else None
+        if mark is None or mark.lapsed or (step.verdict.after_label and mark.since != stored_since):
+            self.mislabelled[pod.key] = why
+        progress.spent, progress.not_before, progress.failures = "", 0.0, 0
+        self.wake(pod.key, urgent=True)
 
     def _forget_mark(self, pod: Pod) -> None:
+        self.mislabelled.pop(pod.key, None)
         self.hub.cluster.remembered.get(pod.key, {}).pop(REAL, None)
 
     async def _evict(self, pod: Pod, step: Step) -> None:
@@ -161,6 +196,7 @@ class PodReconciler(Sweeper):
 
     def _removed(self, pod: Pod, verdict: Verdict) -> None:
         self.removed += 1
+        self.mislabelled.pop(pod.key, None)
         self.hub.metrics.removed.labels(verdict.rule, verdict.action, pod.namespace).inc()
         # A pod that was due before this process or the pod existed was not late until then.
         self.hub.metrics.lateness.observe(time.time() - max(verdict.due or 0.0, self._started, pod.created))

@@ -43,6 +43,7 @@ class Progress:
     failures: int = 0
     labelled: tuple[float, float] | None = None  # a mark's `since`, and when the server had stored it
     patched: Patched | None = None
+    unmark_refused: str = ""  # the version from which the label could not be taken off
     reported: tuple[str, ...] = ()  # the dry-run slots whose removal has been logged
 
 

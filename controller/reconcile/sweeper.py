@@ -199,6 +199,9 @@ class Sweeper(Reconciler[str]):
         if not self.hub.gate.admits(record):
             view.reads.append(GATE)
             return Wait(cause=Cause.SYNCING)
+        if verdict.write is Write.UNMARK and progress.unmark_refused == record.version:
+            self.settle(record.key)
+            return Wait()
         if progress.spent == record.version and not progress.not_before:
             return Wait()
         if now < progress.not_before and progress.spent in ("", record.version):

@@ -18,7 +18,7 @@ _TICK = 0.02
 _PATIENCE = 30.0
 
 
-def _problems(hub: Hub, reconcilers: Sequence[Reconciler[Any]]) -> list[str]:
+def _problems(hub: Hub, pods: PodReconciler, reconcilers: Sequence[Reconciler[Any]]) -> list[str]:
     problems = [
         feed.table.doubt[1]
         for feed, _, _ in hub.caches.watches.values()
@@ -30,6 +30,12 @@ def _problems(hub: Hub, reconcilers: Sequence[Reconciler[Any]]) -> list[str]:
         ):
             key, why = next(iter(failed.items()))
             problems.append(f"{len(failed)} write(s) to {reconciler.name} failed, such as for {key}: {why}")
+    if pods.mislabelled:
+        key, why = next(iter(pods.mislabelled.items()))
+        problems.append(
+            f"the label of {len(pods.mislabelled)} pod(s) could not be written, and --once has no other way "
+            f"to time their wait, such as for {key}: {why}"
+        )
     return problems
 
 
@@ -55,5 +61,5 @@ async def finish_once(
             break
     left = {state: pods.standings.in_state(state) for state in ("due", "labelled", "waiting", "held")}
     log(logging.INFO, "done", removed=pods.removed, **left)
-    if problems := _problems(hub, reconcilers):
+    if problems := _problems(hub, pods, reconcilers):
         raise Failure("; ".join(problems))

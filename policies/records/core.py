@@ -17,6 +17,7 @@ from policies.records.base import (
     decode_object,
 )
 from policies.selectors import Selector
+from policies.times import seconds
 
 JOB = Kind("batch", "Job")
 CRON_JOB = Kind("batch", "CronJob")
@@ -59,14 +60,16 @@ _decode_conditions = msgspec.json.Decoder(_WithConditions).decode
 class Node(Record, frozen=True, gc=False):
     labels: Mapping[str, str]
     ready: bool | None  # None until the node has reported
+    ready_changed: float | None
 
 
 def _parse_node(raw: Json) -> Node:
     wire = _decode_conditions(raw)
-    ready = wire.conditions().get("Ready")
-    return Node(
-        *wire.metadata.record(), wire.metadata.label_map(), None if ready is None else ready == "True"
-    )
+    ready, changed = None, None
+    for condition in (wire.status.conditions if wire.status else None) or ():
+        if condition.type == "Ready":
+            ready, changed = condition.status == "True", seconds(condition.last_transition_time)
+    return Node(*wire.metadata.record(), wire.metadata.label_map(), ready, changed)
 
 
 NODES = Source(Kind("", "Node"), _parse_node)

@@ -219,7 +219,7 @@ def _containers(status: _Status) -> tuple[tuple[Container, ...], float, float]:
             else:
                 reason = state.waiting.reason if state.waiting else ""
                 containers.append(Container(role, reason or "", None, container.restart_count))
-            if container.restart_count and (run := (container.last_state or _NO_STATE).terminated):
+            for run in filter(None, (end, (container.last_state or _NO_STATE).terminated)):
                 start, stop = seconds(run.started_at), seconds(run.finished_at)
                 if start and stop and stop - start >= STEADY_RUN:
                     steady = max(steady, stop)

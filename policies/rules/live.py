@@ -6,6 +6,7 @@ from policies.conditions import describe, unmet_by_node, unmet_by_pod
 from policies.file.schema import Live
 from policies.pacing import pace
 from policies.records.pod import Pod
+from policies.recovery import last_recovery
 from policies.rules.base import Case
 from policies.verdict import Action, Answer, Pass, Removal
 
@@ -23,14 +24,12 @@ def answer(body: Live, case: Case) -> Answer:
     pod = case.pod
     if unmet := unmet_by_node(body, pod, case.view):
         return unmet
-    # A steady run ends a crash loop, even if nobody was watching then.
-    for_crash_loops = "CrashLoopBackOff" in (*(body.states or ()), *(body.reasons or ()))
     return Removal(
         Action.EVICT,
         describe(body, pod),
         body.after,
         clock="it was first seen to match",
-        restart_before=pod.steady_until if for_crash_loops else None,
+        restart_before=last_recovery(body, pod, case.view),
         gate=partial(pace, pod, case.view, case.now),
         grace=body.grace_period,
     )
