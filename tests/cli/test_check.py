@@ -148,7 +148,7 @@ def test_events_are_not_essential(scene, plane):
                 "ownerKinds": {"include": ["StatefulSet"]},
                 "gang": {"kinds": ["label"], "label": "team", "minAvailable": 2},
             },
-            ["list, watch, create, update, delete configmaps"],
+            ["get, list, watch statefulsets.apps", "list, watch, create, update, delete configmaps"],
         ),
     ],
     ids=["argo", "retention", "kubeflow", "live", "gang"],

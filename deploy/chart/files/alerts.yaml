@@ -97,7 +97,7 @@ groups:
       - alert: PodsweepGangStuck
         expr: |-
           max by (job, rule, reason) (
-            podsweep_gangs_stuck{job=~".*podsweep.*", reason=~"strikes|spent|held|malformed"}
+            podsweep_gangs_stuck{job=~".*podsweep.*", reason=~"strikes|spent|held|denied|malformed"}
             and on (job, instance) leader_election_master_status == 1
           ) > 0
         for: 30m
