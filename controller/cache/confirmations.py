@@ -2,23 +2,22 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from controller.cache.feed import is_older
 from controller.cache.owners import read_identity
+from controller.cache.sink import is_older
 from controller.kube.client import Client
+from controller.kube.errors import Withheld
 from controller.kube.resources import Resource
-from policies.records.base import Record, Topic
+from policies.records.base import Record, Source
+from policies.store.topics import CaughtUp
+from policies.store.view import View
 
 # How long a confirmation counts from its answer, so that one read serves many pods of an owner.
 SERVES_FOR = 2.0
 # And from its request: what delays an answer delays the watch too, so a late one proves nothing.
 FRESH_FOR = 5.0
-
-
-def caught_up_topic(uid: str) -> Topic:
-    """The cache has got as far with an owner as the server was when asked."""
-    return ("caught-up", uid)
 
 
 @dataclass(slots=True)
@@ -44,8 +43,8 @@ class _Confirmation:
 class Confirmations:
     """`seen` is always a `time.monotonic()` at which the pod, in its present phase, was already cached."""
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, resource_of: Callable[[Source[Record]], Resource | None]) -> None:
+        self._client, self._resource_of = client, resource_of
         self._latest: dict[str, _Confirmation] = {}  # by UID, oldest first
         self._under_way: dict[str, asyncio.Task[None]] = {}
 
@@ -60,24 +59,42 @@ class Confirmations:
         latest = self._serving(owner, seen)
         return latest is not None and latest.vouches_for(owner.version)
 
-    def is_behind(self, owner: Record, seen: float) -> bool:
-        """Whether the server has just said that the cache lacks an event, so that asking again is no use."""
-        latest = self._serving(owner, seen)
-        return latest is not None and not latest.vouches_for(owner.version) and latest.vouched_for is None
+    def awaits_event(self, view: View, seen: float) -> bool:
+        """Whether the server has just said that an owner's cached copy is behind, so that asking again is no use.
+
+        The view then depends on the cache's catching up.
+        """
+        behind = [
+            CaughtUp(owner.uid)
+            for _, owner in view.to_confirm
+            if (latest := self._serving(owner, seen))
+            and not latest.vouches_for(owner.version)
+            and latest.vouched_for is None
+        ]
+        view.reads += behind
+        return bool(behind)
 
     def caught_up(self, owner: Record) -> bool:
         """Hears of each new version in the cache. True if it is the one that the last answer waited for."""
         latest = self._latest.get(owner.uid)
         return latest is not None and latest.vouched_for is None and latest.vouches_for(owner.version)
 
-    async def ask(self, resource: Resource, owner: Record) -> None:
-        """Joins a request that is under way, which may have begun too early to serve: check again after."""
-        task = self._under_way.get(owner.uid)
-        if task is None:
-            task = self._under_way[owner.uid] = asyncio.create_task(
-                self._read(resource, owner), name="confirm"
-            )
-        await task
+    async def confirming(self, view: View, seen: float) -> bool:
+        """True if an owner had to be read, so that the decision is to be made again.
+
+        It joins a request that is under way, which may have begun too early to count.
+        """
+        for source, owner in view.to_confirm:
+            if not self.holds(owner, seen):
+                if (resource := self._resource_of(source)) is None:
+                    raise Withheld(f"{source.kind} is no longer served")
+                if owner.uid not in self._under_way:
+                    self._under_way[owner.uid] = asyncio.create_task(
+                        self._read(resource, owner), name="confirm"
+                    )
+                await self._under_way[owner.uid]
+                return True
+        return False
 
     async def _read(self, resource: Resource, owner: Record) -> None:
         began = time.monotonic()

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from controller.kube.client import METADATA, Client
 from controller.kube.errors import NotFound
 from controller.kube.resources import Resource
-from controller.report.logs import log
-from policies.cluster import Cluster
-from policies.records.base import Identity, Record, Source, Topic, decode_identity
-from policies.view import MissingOwner
+from controller.logs import log
+from policies.records.base import Identity, Record, Source, decode_identity
+from policies.store.cluster import Cluster
+from policies.store.topics import Identified, Topic
+from policies.store.view import MissingOwner
 from queues.retries import RetryingQueue
 from queues.workers import work
 
@@ -70,12 +71,12 @@ class OwnerLookups:
 
     async def _answer(self, missing: MissingOwner) -> None:
         uid, resource = missing.ref.uid, self._resource_of(missing.source)
-        if resource is None or not self._is_read(uid):
+        if resource is None or not self._is_read(Identified(uid)):
             self._cluster.looked_up.pop(uid, None)
         else:
             if self._last_answer(missing) is not None:  # what is gone stays gone
                 missing.answered(self._cluster, await look_up(self._client, resource, missing))
-                self._announce(uid)
+                self._announce(Identified(uid))
             self.queue.add_after(missing, _LOOK_AGAIN)
         self._under_way.discard(missing)
         self.queue.forget(missing)
@@ -95,4 +96,4 @@ class OwnerLookups:
                 error=str(error),
             )
             missing.answered(self._cluster, why)
-            self._announce(uid)
+            self._announce(Identified(uid))

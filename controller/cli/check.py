@@ -7,8 +7,8 @@ import click
 
 from controller.cli import options
 from controller.cli.progress import progress_bar
-from controller.runtime.settings import ConfigMapName, Failure
-from controller.survey.words import counted
+from controller.settings import ConfigMapName, Failure
+from policies.base.words import counted
 
 _EXAMPLES = """\b
 Examples:
@@ -31,13 +31,13 @@ def check(policy_file: Path | None, policy_configmap: ConfigMapName | None, **fl
     """
     source = options.policy_source(policy_file, policy_configmap)
 
+    from controller.check.admission import try_admission
+    from controller.check.reviews import review
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views.findings import print_findings
-    from controller.upkeep.admission import try_admission
-    from controller.upkeep.findings import Level
-    from controller.upkeep.needs import Install
-    from controller.upkeep.reviews import review
-    from policies.cluster import Cluster
+    from controller.install.permissions import Install
+    from policies.spec.needs import Severity
+    from policies.store.cluster import Cluster
 
     async def examine(inputs: Inputs) -> None:
         chosen, client = await inputs.policy(source), await inputs.client()
@@ -52,14 +52,16 @@ def check(policy_file: Path | None, policy_configmap: ConfigMapName | None, **fl
             flags["leader_elect"],
         )
         permissions, admission = await review(client, install), None
-        if install.writes and all(finding.level is not Level.FAILS for finding in permissions):
+        if install.writes and all(finding.severity is not Severity.FAILS for finding in permissions):
             with progress_bar() as progress:
                 cluster = Cluster(install.name, state_namespace)
                 admission = await try_admission(
                     client, await inputs.snapshot((), namespaces, cluster, progress), chosen.policy
                 )
         print_findings(chosen, client.server, permissions, admission, writes=install.writes)
-        if failed := sum(finding.level >= Level.HOLDS for finding in (*permissions, *(admission or ()))):
+        if failed := sum(
+            finding.severity >= Severity.HOLDS for finding in (*permissions, *(admission or ()))
+        ):
             raise Failure(f"{counted(failed, 'check')} failed")
 
     with_inputs(flags["kubeconfig"], flags["context"], examine)

@@ -6,11 +6,11 @@ from typing import IO, Any
 
 import click
 
-from controller.cli.terminal import Screen
 from controller.kube.errors import KubeError
-from controller.runtime.settings import Failure
 from controller.sandbox.errors import SandboxError
-from policies.file.errors import InputError
+from controller.settings import Failure
+from controller.terminal import Screen
+from policies.formats.errors import InputError
 
 _TRACEBACK = "PODSWEEP_TRACEBACK"
 

@@ -6,8 +6,8 @@ import click
 
 from controller.cli import options, values
 from controller.cli.progress import progress_bar
-from controller.runtime.settings import ConfigMapName, Failure
-from policies.text import printable
+from controller.settings import ConfigMapName, Failure
+from policies.base.text import printable
 
 _EXAMPLES = """\b
 Examples:
@@ -47,8 +47,8 @@ def explain(
 
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views import explanation as view
-    from controller.survey import explanation
-    from policies.cluster import Cluster
+    from controller.plan import explanation
+    from policies.store.cluster import Cluster
 
     async def tell(inputs: Inputs) -> None:
         chosen = await inputs.policy(source)

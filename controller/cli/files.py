@@ -2,8 +2,8 @@
 
 import click
 
-from policies.file.documents import LARGEST
-from policies.file.errors import InputError
+from policies.formats.documents import LARGEST
+from policies.formats.errors import InputError
 
 
 def label(path: str) -> str:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from controller.cli.files import label, read_dump_file, read_policy_file
-from controller.runtime.settings import ConfigMapName
-from controller.survey.from_dumps import FromDumps
-from controller.survey.snapshot import Progress, Snapshot
-from policies.cluster import Cluster
-from policies.descheduler.convert import load_any
-from policies.file.dump import policy_hash
-from policies.file.lint import warnings
-from policies.file.recommended import recommended
-from policies.file.schema import Policy
+from controller.plan.from_dumps import FromDumps
+from controller.plan.snapshot import ReportProgress, Snapshot
+from controller.settings import ConfigMapName
+from policies.formats.descheduler.convert import load_any
+from policies.formats.policy.dump import policy_hash
+from policies.formats.policy.lint import warnings
+from policies.formats.policy.recommended import recommended
+from policies.spec.policy import Policy
+from policies.store.cluster import Cluster
 
 if TYPE_CHECKING:
     from controller.kube.client import Client
@@ -68,13 +68,13 @@ class Inputs:
         if isinstance(where, Path):
             return _chosen(read_policy_file(str(where)), label(str(where)))
 
-        from controller.runtime.policy_source import read_policy_bytes
+        from controller.install.policy_source import read_policy_bytes
 
         fetched = await read_policy_bytes(where, await self.client())
         return _chosen(fetched.data, str(where), paused=bool(fetched.paused))
 
     async def snapshot(
-        self, dumps: Sequence[str], namespaces: Sequence[str], cluster: Cluster, progress: Progress
+        self, dumps: Sequence[str], namespaces: Sequence[str], cluster: Cluster, progress: ReportProgress
     ) -> Snapshot:
         if dumps:
             origin = FromDumps(namespaces, progress)
@@ -82,7 +82,7 @@ class Inputs:
                 origin.add(read_dump_file(path), label(path))
             return Snapshot(origin, cluster, progress)
 
-        from controller.survey.from_cluster import FromCluster
+        from controller.plan.from_cluster import FromCluster
 
         client = await self.client()
         cluster.state_namespace = cluster.state_namespace or client.namespace

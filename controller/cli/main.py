@@ -10,6 +10,7 @@ from controller.cli.errors import Commands
 from controller.cli.explain import explain
 from controller.cli.plan import plan
 from controller.cli.policy_files import convert, schema, validate
+from controller.cli.rbac import rbac
 from controller.cli.run import run
 from controller.cli.unmark import unmark
 
@@ -35,8 +36,8 @@ def demo() -> None:
     It starts etcd and kube-apiserver on loopback, from KUBEBUILDER_ASSETS or PATH, or else installs them
     once from conda-forge. It never touches a cluster of yours.
     """
-    from controller.cli.terminal import Screen
     from controller.demo.story import tell
+    from controller.terminal import Screen
 
     tell(Screen())
 
@@ -56,7 +57,7 @@ def completion(shell: str) -> None:
     shell_complete(podsweep, {}, "podsweep", "_PODSWEEP_COMPLETE", f"{shell}_source")
 
 
-for _command in (plan, explain, run, check, validate, convert, schema, unmark, demo, completion):
+for _command in (plan, explain, run, check, rbac, validate, convert, schema, unmark, demo, completion):
     podsweep.add_command(_command)
 
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import click
 
 from controller.cli import values
-from controller.runtime.settings import ConfigMapName, Settings
-from policies.names import DEFAULT_NAME
+from controller.settings import ConfigMapName, Settings
+from policies.base.names import DEFAULT_NAME
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -71,16 +71,20 @@ def namespaces(command: F) -> F:
     )(command)
 
 
+def name(command: F) -> F:
+    return click.option(
+        "--name",
+        type=values.dns_label,
+        default=DEFAULT_NAME,
+        show_default=True,
+        metavar="NAME",
+        help="The value of this podsweep's label.",
+    )(command)
+
+
 def identity(command: F) -> F:
     return _together(
-        click.option(
-            "--name",
-            type=values.dns_label,
-            default=DEFAULT_NAME,
-            show_default=True,
-            metavar="NAME",
-            help="The value of this podsweep's label.",
-        ),
+        name,
         click.option(
             "--state-namespace",
             type=values.dns_label,

@@ -6,7 +6,7 @@ import click
 
 from controller.cli import options
 from controller.cli.progress import progress_bar
-from controller.runtime.settings import ConfigMapName
+from controller.settings import ConfigMapName
 
 _EXAMPLES = """\b
 Examples:
@@ -57,11 +57,11 @@ def plan(
     from controller.cli.views.plan_json import print_json
     from controller.cli.views.plan_report import Report
     from controller.cli.views.plan_table import print_table
-    from controller.survey.notes import notes
-    from controller.survey.plan import make_plan
-    from policies.cluster import Cluster
+    from controller.plan.notes import notes
+    from controller.plan.plan import make_plan
+    from policies.store.cluster import Cluster
 
-    async def survey(inputs: Inputs) -> Report:
+    async def make_report(inputs: Inputs) -> Report:
         chosen = await inputs.policy(source)
         older = await inputs.policy(against) if against else None
         with progress_bar() as progress:
@@ -71,7 +71,7 @@ def plan(
         remarks = [*notes(new, snapshot.origin, paused=chosen.paused), *chosen.remarks()]
         return Report(chosen, new, older, old, str(snapshot.origin), namespaces, remarks)
 
-    report = with_inputs(kubeconfig, context, survey)
+    report = with_inputs(kubeconfig, context, make_report)
     if output == "json":
         print_json(report)
     else:

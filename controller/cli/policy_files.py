@@ -2,8 +2,8 @@
 
 import click
 
-from controller.cli.terminal import Screen
-from controller.survey.words import counted
+from controller.terminal import Screen
+from policies.base.words import counted
 
 _FILE = click.argument("file", type=click.Path(allow_dash=True))
 
@@ -22,9 +22,9 @@ def validate(file: str, strict: bool) -> None:
     It also warns of rules that can never claim a pod. FILE may be -, for standard input.
     """
     from controller.cli.files import label, read_policy_file
-    from policies.file.dump import policy_hash
-    from policies.file.lint import warnings
-    from policies.file.load import load_policy
+    from policies.formats.policy.dump import policy_hash
+    from policies.formats.policy.lint import warnings
+    from policies.formats.policy.load import load_policy
 
     policy = load_policy(read_policy_file(file), label(file))
     found = warnings(policy)
@@ -46,7 +46,7 @@ def convert(file: str) -> None:
     or -, for standard input.
     """
     from controller.cli.files import label, read_policy_file
-    from policies.descheduler import convert as descheduler
+    from policies.formats.descheduler import convert as descheduler
 
     Screen().verbatim(descheduler.convert(read_policy_file(file), label(file)).text)
 
@@ -62,6 +62,6 @@ def schema() -> None:
     """Print the policy's JSON Schema, for editors."""
     import orjson
 
-    from policies.file.jsonschema import json_schema
+    from policies.formats.policy.jsonschema import json_schema
 
     click.echo(orjson.dumps(json_schema(), option=orjson.OPT_INDENT_2))

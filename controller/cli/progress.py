@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import TYPE_CHECKING
 
-from controller.cli.terminal import takes_styles
-from policies.text import printable
+from controller.terminal import takes_styles
+from policies.base.text import printable
 
 if TYPE_CHECKING:
-    from controller.survey.snapshot import Progress
+    from controller.plan.snapshot import ReportProgress
 
 _QUIET_FOR = 0.5
 _DRAW_EVERY = 0.1
@@ -56,7 +56,7 @@ class _Bar:
 
 
 @contextmanager
-def progress_bar() -> Iterator["Progress"]:
+def progress_bar() -> Iterator["ReportProgress"]:
     wanted = takes_styles(sys.stderr)
     next_drawing, bar = time.monotonic() + _QUIET_FOR, None
 

@@ -8,7 +8,7 @@ import click
 
 from controller.cli import options, values
 from controller.cli.progress import progress_bar
-from controller.runtime.settings import ConfigMapName, Settings
+from controller.settings import ConfigMapName, Settings
 
 _LISTEN = ("127.0.0.1", 8080)
 
@@ -58,8 +58,8 @@ def run(
 
     import uvloop
 
-    from controller.report.logs import configure_logging
-    from controller.runtime import app
+    from controller.logs import configure_logging
+    from controller.run import app
 
     configure_logging()
     with progress_bar() as progress:

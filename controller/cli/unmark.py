@@ -4,10 +4,10 @@ import click
 
 from controller.cli import options
 from controller.cli.progress import progress_bar
-from controller.cli.terminal import Column, Screen
-from controller.runtime.settings import Failure
-from controller.survey.words import counted
-from policies.names import MARKED
+from controller.settings import Failure
+from controller.terminal import Column, Screen
+from policies.base.names import MARKED
+from policies.base.words import counted
 
 _EXAMPLES = """\b
 Examples:
@@ -36,7 +36,7 @@ def unmark(
     controller first, or it labels again.
     """
     from controller.cli.inputs import Inputs, with_inputs
-    from controller.upkeep.unmark import Unmarker
+    from controller.unmark import Unmarker
 
     async def clear(inputs: Inputs) -> None:
         client, screen = await inputs.client(), Screen()

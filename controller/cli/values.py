@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import click
 
-from controller.runtime.settings import ConfigMapName
-from policies.durations import parse_duration
-from policies.syntax import is_dns_label
+from controller.settings import ConfigMapName
+from policies.base.durations import parse_duration
+from policies.base.syntax import is_dns_label
 
 _LABEL_FORM = "at most 63 lower-case letters, digits and '-', with a letter or digit at each end"
 
@@ -49,7 +49,7 @@ def rate(text: str) -> float:
 
 def instant(text: str) -> float:
     """RFC 3339, or a duration from now such as +2h."""
-    from policies.times import parse_time
+    from policies.base.times import parse_time
 
     if text == "now":
         return time.time()

@@ -4,7 +4,7 @@ from controller.sandbox import objects
 from controller.sandbox.admin import Admin
 from controller.sandbox.crds import standard_crds
 from controller.sandbox.objects import Manifest
-from policies.names import KEEP
+from policies.base.names import KEEP
 
 NAMESPACE = "demo"
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import orjson
 
-from controller.cli.terminal import Column, Screen
 from controller.demo import cast
 from controller.demo.witness import Happening, Witness
-from controller.runtime.settings import Failure
 from controller.sandbox import objects
 from controller.sandbox.kubelet import Kubelet
 from controller.sandbox.objects import Manifest
 from controller.sandbox.plane import ControlPlane
-from controller.survey.words import roughly
+from controller.settings import Failure
+from controller.terminal import Column, Screen
+from policies.base.words import roughly
 from policies.records.pod import Pod
 from policies.records.workflow import COMPLETED
 

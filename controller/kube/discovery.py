@@ -5,7 +5,7 @@ import msgspec
 from controller.kube.answers import parse
 from controller.kube.client import Client
 from controller.kube.errors import BadName, NoSuchResource
-from controller.kube.resources import BUILT_IN, Resource, api_root, segment
+from controller.kube.resources import WELL_KNOWN, Resource, api_root, segment
 
 
 class _Version(msgspec.Struct, frozen=True):
@@ -35,7 +35,7 @@ class Discovery:
 
     async def resolve(self, group: str, kind: str) -> Resource | None:
         """The most preferred version that has the kind, or None if none has. Raises when it cannot tell."""
-        if known := BUILT_IN.get((group, kind)):
+        if known := WELL_KNOWN.get((group, kind)):
             return known
         for version in await self._versions(group):
             try:

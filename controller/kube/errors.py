@@ -84,3 +84,9 @@ class Overloaded(ApiError):
 
 class ServerError(ApiError):
     """The server, or something in front of it, failed."""
+
+
+def may_have_happened(error: KubeError) -> bool:
+    """Only a clear no says that a write was not made."""
+    refused = isinstance(error, ApiError) and error.code < 500
+    return not (refused or isinstance(error, BudgetRefusal | Withheld))

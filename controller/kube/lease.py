@@ -17,7 +17,7 @@ from controller.kube.answers import parse
 from controller.kube.client import Client
 from controller.kube.errors import Conflict, Forbidden, KubeError, NotFound, Unreachable
 from controller.kube.resources import LEASES
-from controller.report.logs import log
+from controller.logs import log
 
 # Linux's monotonic clock stops during suspend; that of macOS, which has no boot clock, does not.
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)

@@ -58,8 +58,9 @@ SERVICES = Resource("", "v1", "services", "Service", True)
 CONFIGMAPS = Resource("", "v1", "configmaps", "ConfigMap", True)
 EVENTS = Resource("", "v1", "events", "Event", True)
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease", True)
+_PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
 
-BUILT_IN = {
+WELL_KNOWN = {
     (resource.group, resource.kind): resource
-    for resource in (PODS, NODES, NAMESPACES, SERVICES, CONFIGMAPS, EVENTS, LEASES)
+    for resource in (PODS, NODES, NAMESPACES, SERVICES, CONFIGMAPS, EVENTS, LEASES, _PRIORITY_CLASSES)
 }

@@ -6,21 +6,20 @@ long the backlog of writes is. A key that needs a write goes on to the writers, 
 
 import asyncio
 import logging
-import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from controller.cache.confirmations import caught_up_topic
+from controller.cache.cache import Cache
 from controller.kube.errors import KubeError, Withheld
-from controller.reconcile.hub import Hub
-from controller.reconcile.requests import Request
+from controller.logs import logger
 from controller.reconcile.subscriptions import Subscriptions
-from controller.report.logs import logger
-from policies.records.base import Record, Source, Topic
-from policies.view import View
-from queues.quota import Limit
+from controller.reconcile.writer import Writer
+from controller.telemetry.metrics import Metrics
+from policies.records.base import Record, Source
+from policies.store.topics import Topic
+from policies.store.view import View
 from queues.retries import RetryingQueue
 from queues.workers import work
 
@@ -28,23 +27,22 @@ K = TypeVar("K", bound=Hashable)
 
 # More keys than this, woken at once, are a backlog: they yield to fresh events, and to the event loop.
 _CROWD = 500
-# A request that could not be sent for this long, say in a slow-down, is decided again.
-_DECISION_LASTS = 5.0
 # Timers run on a monotonic clock, and due times on the wall's. A long wait is checked against it.
 _LONGEST_SLEEP = 6 * 3600.0
 
 
 class Reconciler(ABC, Generic[K]):
-    def __init__(self, hub: Hub, name: str, workers: int) -> None:
-        self.hub, self.name, self._workers = hub, name, workers
-        self.judging: RetryingQueue[K] = hub.metrics.queue(name)
-        self.writing: RetryingQueue[K] = hub.metrics.queue(f"{name}-writes")
+    def __init__(self, name: str, workers: int, cache: Cache, writer: Writer, metrics: Metrics) -> None:
+        self.name, self._workers, self._cache, self._writer = name, workers, cache, writer
+        self._errors = metrics.errors
+        self.judging: RetryingQueue[K] = metrics.queue(name)
+        self.writing: RetryingQueue[K] = metrics.queue(f"{name}-writes")
         # Keys whose write has to be tried again: `--once` waits for them.
         self.unsettled: set[K] = set()
         self.given_up: dict[K, str] = {}  # keys whose write keeps failing, and why; `run` goes on trying
         self._subscriptions = Subscriptions[K]()
         self._crowd = deque[K]()
-        hub.members.append(self)
+        cache.readers.append(self)
 
     @abstractmethod
     def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
@@ -65,12 +63,18 @@ class Reconciler(ABC, Generic[K]):
 
     def follow(self, key: K, view: View, delay: float | None) -> None:
         """Has the key judged again after `delay`, or when anything that was read changes."""
-        self.hub.supply(view)
+        self._cache.supply(view)
         self._subscriptions.replace(key, view.reads)
         if delay is None:
             self.judging.cancel(key)
         else:
             self.judging.add_after(key, min(delay, _LONGEST_SLEEP))
+
+    def failures(self) -> Iterator[str]:
+        """Why `--once` has not done all that it should."""
+        if failed := self.given_up or dict.fromkeys(self.unsettled, "it did not go through in time"):
+            key, why = next(iter(failed.items()))
+            yield f"{len(failed)} write(s) to {self.name} failed, such as for {key}: {why}"
 
     def settle(self, key: K) -> None:
         self.unsettled.discard(key)
@@ -79,60 +83,10 @@ class Reconciler(ABC, Generic[K]):
     def forget(self, key: K) -> None:
         self._subscriptions.replace(key, ())
         self.settle(key)
-        self.hub.quota.unpark((self, key))
+        self._writer.unpark((self.wake, key))
         for queue in (self.judging, self.writing):
             queue.cancel(key)
             queue.forget(key)
-
-    def parked(self, key: K, limits: Sequence[Limit]) -> bool:
-        """If a limit is used up, the key waits for room in it."""
-        full = self.hub.quota.blocking(limits)
-        if full:
-            self.hub.quota.park((self, key), full)
-        return full is not None
-
-    async def throttled(self) -> bool:
-        """Takes a token of `--qps`. True if that took time, so that the decision is to be made again."""
-        delay = self.hub.bucket.reserve()
-        if delay > 0:
-            await asyncio.sleep(delay)
-        return delay > 0
-
-    def awaits_owner_event(self, view: View, seen: float) -> bool:
-        """Whether an owner's cached copy is known to be behind. Its catching up then wakes the key."""
-        behind = [owner for _, owner in view.to_confirm if self.hub.confirmations.is_behind(owner, seen)]
-        view.reads.extend(caught_up_topic(owner.uid) for owner in behind)
-        return bool(behind)
-
-    async def confirming(self, view: View, seen: float) -> bool:
-        """True if an owner had to be read, so that the decision is to be made again."""
-        for source, owner in view.to_confirm:
-            if not self.hub.confirmations.holds(owner, seen):
-                resource = self.hub.caches.resource_of(source)
-                if resource is None:
-                    raise Withheld(f"{source.kind} is no longer served")
-                await self.hub.confirmations.ask(resource, owner)
-                return True
-        return False
-
-    async def send(
-        self, request: Request, still_right: Callable[[], bool] = lambda: True, about: Record | None = None
-    ) -> bytes:
-        """Call it with no wait since the decision. Raises `Withheld` if that no longer stands."""
-        hub, active, deadline = self.hub, self.hub.active, time.monotonic() + _DECISION_LASTS
-        return await hub.client.request(
-            request.method,
-            request.path,
-            body=request.body,
-            content_type=request.content_type,
-            accept=request.accept,
-            guard=lambda: (
-                hub.active is active  # a pause replaces it too
-                and hub.gate.admits(about)
-                and time.monotonic() < deadline
-                and still_right()
-            ),
-        )
 
     def wake(self, key: K, *, urgent: bool) -> None:
         self.judging.add(key, urgent=urgent)
@@ -195,9 +149,12 @@ class Reconciler(ABC, Generic[K]):
         except Withheld:
             self.wake(key, urgent=self.writing.is_urgent(key))
 
+    def _count(self, error: Exception) -> None:
+        self._errors.labels(self.name, type(error).__name__).inc()
+
     def _failed(self, key: K, error: Exception) -> None:
         self.unsettled.add(key)
-        self.hub.metrics.errors.labels(self.name, type(error).__name__).inc()
+        self._count(error)
         fields = {"fields": {"queue": self.name, "key": str(key), "error": str(error)}}
         if isinstance(error, KubeError):
             logger.log(logging.WARNING, "will retry", extra=fields)

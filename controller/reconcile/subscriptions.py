@@ -3,7 +3,8 @@
 from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
-from policies.records.base import Topic, share
+from policies.records.base import share
+from policies.store.topics import Topic
 
 K = TypeVar("K", bound=Hashable)
 

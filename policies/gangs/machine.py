@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from policies.durations import format_duration
-from policies.file.schema import Gang
+from policies.base.durations import format_duration
 from policies.gangs.quorum import (
     crashed,
     last_met,
@@ -21,6 +20,7 @@ from policies.gangs.quorum import (
     succeeded,
 )
 from policies.gangs.record import Life, State
+from policies.gangs.settings import GangSettings
 from policies.gangs.shape import Pause, Shape, Unit
 from policies.records.containers import Role
 from policies.records.pod import Pod
@@ -31,7 +31,7 @@ _WINDING_DOWN = Pause("its missing members may have succeeded", forgets=False)
 
 class Moment(NamedTuple):
     shape: Shape
-    body: Gang
+    body: GangSettings
     now: float
     watched: bool  # False if the gang may have changed unseen since its record was made
 
@@ -40,7 +40,7 @@ class Moment(NamedTuple):
         return self.shape.delay if self.body.after is None else self.body.after
 
 
-class Standing(NamedTuple):
+class UnitStatus(NamedTuple):
     life: Life
     reason: str
     again: float | None = None
@@ -57,15 +57,15 @@ def _finishing(life: Life, unit: Unit, at: Moment) -> bool:
     return life.finishing or (at.shape.batch and any(map(succeeded, unit.members)))
 
 
-def _settling(life: Life, since: float, at: Moment) -> Standing | None:
+def _settling(life: Life, since: float, at: Moment) -> UnitStatus | None:
     """None once health that began at `since` has lasted. A crash loop is Ready briefly at each attempt."""
     stable = since + at.body.stable_for
     reason = f"it is healthy, but not yet for {format_duration(at.body.stable_for)}"
-    return Standing(life, reason, stable, settling=True) if at.now < stable else None
+    return UnitStatus(life, reason, stable, settling=True) if at.now < stable else None
 
 
-def _healing(life: Life, met: float, at: Moment) -> Standing | None:
-    """A breach that is not over yet. Its clock and labels stay, but the standing is never due."""
+def _healing(life: Life, met: float, at: Moment) -> UnitStatus | None:
+    """A breach that is not over yet. Its clock and labels stay, but the status is never due."""
     if life.state is not State.BREACHED:
         return None
     healed = life.healed or at.now
@@ -74,7 +74,7 @@ def _healing(life: Life, met: float, at: Moment) -> Standing | None:
     return _settling(replace(life, healed=healed, short_since=None), healed, at)
 
 
-def _healthy(life: Life, unit: Unit, met: float, at: Moment) -> Standing:
+def _healthy(life: Life, unit: Unit, met: float, at: Moment) -> UnitStatus:
     since = (life.healed if life.state is State.BREACHED else life.since) or at.now
     # The pods' own times show a break that nobody watched.
     unbroken, probation = max(since, met), life.probation
@@ -92,20 +92,20 @@ def _healthy(life: Life, unit: Unit, met: float, at: Moment) -> Standing:
     strikes = life.strikes if at.now < forgiven else 0
     finishing = _finishing(life, unit, at)
     armed = Life(State.ARMED, since, None, strikes, unit.incarnation, finishing, probation=probation)
-    return Standing(armed, "it is healthy", forgiven if strikes else None)
+    return UnitStatus(armed, "it is healthy", forgiven if strikes else None)
 
 
-def _stuck_from(lasting: float, life: Life, reason: str, word: str, at: Moment) -> Standing:
-    return Standing(life, reason, lasting) if at.now < lasting else Standing(life, reason, stuck=word)
+def _stuck_from(lasting: float, life: Life, reason: str, word: str, at: Moment) -> UnitStatus:
+    return UnitStatus(life, reason, lasting) if at.now < lasting else UnitStatus(life, reason, stuck=word)
 
 
-def _only_reported(life: Life, unit: Unit, why: str, word: str, at: Moment) -> Standing:
+def _only_reported(life: Life, unit: Unit, why: str, word: str, at: Moment) -> UnitStatus:
     reason = f"{shortfall(unit.quorum)}; {why}"
     changes = [steady_until(pod) for pod in unit.members if not pod.terminating]
     # A pod that is gone left no time, and in an update it is likely to have gone just now.
     broken = last_met(unit.quorum, math.inf if unit.pause else max(changes, default=math.inf), steady_until)
     if broken == math.inf:
-        return Standing(life, reason)
+        return UnitStatus(life, reason)
     if life.state is State.SPENT and not unit.pause:
         # Stored, because members that flicker or are recreated keep moving their own times.
         life = replace(life, short_since=life.short_since or at.now)
@@ -114,14 +114,14 @@ def _only_reported(life: Life, unit: Unit, why: str, word: str, at: Moment) -> S
     return _stuck_from(lasting, life, reason, word, at)
 
 
-def _paused(life: Life, unit: Unit, pause: Pause, at: Moment) -> Standing:
+def _paused(life: Life, unit: Unit, pause: Pause, at: Moment) -> UnitStatus:
     if pause.forgets:
         life = spent(life) if life.state is State.SPENT else Life(strikes=life.strikes)
     else:
         state = State.ARMED if life.state is State.BREACHED else life.state
         life = replace(life, state=state, since=None, due=None, healed=None, short_since=None)
     if pause.intended or met_since(unit.quorum) is not None:
-        return Standing(life, pause.reason)
+        return UnitStatus(life, pause.reason)
     return _only_reported(life, unit, pause.reason, "paused", at)
 
 
@@ -156,7 +156,7 @@ def _without_clock(life: Life) -> Life:
     return Life(State.BREACHED, None, None, life.strikes, life.incarnation, life.finishing)
 
 
-def _maybe_scaled(life: Life, unit: Unit, at: Moment) -> Standing:
+def _maybe_scaled(life: Life, unit: Unit, at: Moment) -> UnitStatus:
     since = life.short_since or at.now
     reason = f"{shortfall(unit.quorum)}; it may have been scaled in: {unit.maybe_scaled}"
     life = replace(_without_clock(life), short_since=since)
@@ -177,13 +177,13 @@ def _health_is_void(life: Life, unit: Unit, at: Moment) -> bool:
     return at.now < life.probation and met_since(unit.quorum) is None and any(map(_exited, first))
 
 
-def _breached(life: Life, unit: Unit, at: Moment) -> Standing:
+def _breached(life: Life, unit: Unit, at: Moment) -> UnitStatus:
     reason, since = shortfall(unit.quorum), _broken_since(life, unit, at)
     life = _without_clock(life)
     # The clock stops, and later starts afresh: or the first pod to come back would find its gang overdue.
     if (since is None or at.now >= since + at.delay) and (why := _pointless(unit, at)):
         over = at.shape.ephemeral and not unit.members
-        return Standing(life, f"{reason}; {why}", stuck=None if over else "idle")
+        return UnitStatus(life, f"{reason}; {why}", stuck=None if over else "idle")
     since = at.now if since is None else since
     due = since + at.delay
     if life.strikes >= at.body.max_strikes:
@@ -192,13 +192,13 @@ def _breached(life: Life, unit: Unit, at: Moment) -> Standing:
     life = replace(life, since=since, due=due)
     grace = at.body.startup_grace
     if (starting := min(starting_until(unit.quorum, grace), due + grace)) > max(due, at.now):
-        return Standing(life, f"{reason}; enough are starting", starting, starting)
+        return UnitStatus(life, f"{reason}; enough are starting", starting, starting)
     if at.now >= due and unit.deferred:
-        return Standing(life, f"{reason}; {unit.deferred}", stuck="deferred")
-    return Standing(life, reason, due if at.now < due else None, due)
+        return UnitStatus(life, f"{reason}; {unit.deferred}", stuck="deferred")
+    return UnitStatus(life, reason, due if at.now < due else None, due)
 
 
-def advance(life: Life, unit: Unit, at: Moment) -> Standing:
+def advance(life: Life, unit: Unit, at: Moment) -> UnitStatus:
     """For any state but Terminating."""
     if unit.pause:
         return _paused(life, unit, unit.pause, at)

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from policies.cluster import REAL, Cluster
-from policies.file.schema import Gang, Policy, Rule
 from policies.gangs.kinds import ADAPTERS
+from policies.gangs.settings import GangSettings, settings_of
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
 from policies.records.pod import PODS, Pod
-from policies.scope import covers_namespace, outside_own_scope, outside_surroundings
-from policies.view import View
+from policies.spec.policy import Policy, Rule
+from policies.spec.scope import covers_namespace, outside_own_scope, outside_surroundings
+from policies.store.cluster import Cluster
+from policies.store.mark_memory import REAL
+from policies.store.view import View
 
 
 def _by_marker(pod: Record) -> GangKey | None:
@@ -30,7 +32,7 @@ def _by_label(label: str) -> Callable[[Record], GangKey | None]:
     return index
 
 
-def gang_of(pod: Pod, body: Gang) -> GangKey | None:
+def gang_of(pod: Pod, body: GangSettings) -> GangKey | None:
     if (key := _by_marker(pod)) and key.kind in body.kinds:
         return key
     return _by_label(body.label)(pod) if body.label and "label" in body.kinds else None
@@ -48,7 +50,8 @@ def keys_of(pod: Record, policy: Policy) -> Iterator[GangKey]:
     """The gangs that this pod calls for following."""
     if isinstance(pod, Pod):
         for rule in policy.rules:
-            if rule.gang and (key := gang_of(pod, rule.gang)) and _reaches(rule, policy, pod.namespace):
+            body = settings_of(rule)
+            if body and (key := gang_of(pod, body)) and _reaches(rule, policy, pod.namespace):
                 yield key._replace(slot=slot_of(rule))
 
 
@@ -57,7 +60,7 @@ def has_pods(key: GangKey, cluster: Cluster) -> bool:
     return bool(cluster.pods.keys_in(index, key._replace(slot=REAL)))
 
 
-def members(key: GangKey, body: Gang, view: View) -> list[Pod]:
+def members(key: GangKey, body: GangSettings, view: View) -> list[Pod]:
     key = key._replace(slot=REAL)
     if key.kind != "label":
         return list(view.related(PODS, _by_marker, key))
@@ -67,7 +70,7 @@ def members(key: GangKey, body: Gang, view: View) -> list[Pod]:
 def _able(key: GangKey, view: View, policy: Policy) -> Iterator[tuple[Rule, list[Pod]]]:
     """Each rule that could have the gang, with the members as that rule sees them."""
     for rule in policy.rules:
-        body = rule.gang
+        body = settings_of(rule)
         if not body or slot_of(rule) != key.slot or not _reaches(rule, policy, key.namespace):
             continue
         if key.kind not in body.kinds or (key.kind == "label" and key.part != body.label):

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies import names
-from policies.cluster import REAL, Cluster
-from policies.file.schema import GangKind
+from policies.base import names
+from policies.base.causes import Cause, Doubt
+from policies.gangs.settings import GangKind
 from policies.gangs.shape import GangKey
-from policies.records.base import Json, Kind, Object, Record, Source, Topic
-from policies.verdict import Cause, Doubt
-from policies.view import View
+from policies.records.base import Json, Kind, Object, Record, Source
+from policies.store.cluster import Cluster
+from policies.store.mark_memory import REAL
+from policies.store.topics import Named, Topic
+from policies.store.view import View
 
 VERSION = "1"
 
@@ -141,7 +143,7 @@ def recall(key: GangKey, view: View) -> Memory:
             f"its gang's record, ConfigMap {stored.name}, has format {stored.format[:20]!r}, "
             "which only a newer podsweep can read",
         )
-    view.reads.append((_UNWRITTEN, repr(key)))
+    view.reads.append(Named(_UNWRITTEN, repr(key)))
     table = view.cluster.tables.get(_UNWRITTEN)
     unwritten = table.records.get(repr(key)) if table else None
     if isinstance(unwritten, Stored) and unwritten.version == (stored.version if stored else ""):

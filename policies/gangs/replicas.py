@@ -5,12 +5,12 @@ from functools import cache
 
 import msgspec
 
+from policies.base.causes import Cause, Doubt
 from policies.records.base import Json, Kind, OwnerRef, Source, Wire, decode_object
 from policies.records.core import JOB, WORKLOADS, Workload
 from policies.records.kubeflow import TRAINING_JOBS
 from policies.records.pod import POD
-from policies.verdict import Cause, Doubt
-from policies.view import View
+from policies.store.view import View
 
 _VOLCANO_JOB = Kind("batch.volcano.sh", "Job")
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from policies.cluster import REAL
-from policies.file.schema import Gang, GangKind
 from policies.gangs.quorum import Quorum
+from policies.gangs.settings import GangKind, GangSettings
 from policies.records.base import Record, Source
 from policies.records.pod import Pod
-from policies.view import View
+from policies.store.mark_memory import REAL
+from policies.store.view import View
 
 # The name of the unit that is the whole gang.
 WHOLE = ""
@@ -16,7 +16,7 @@ DEFAULT_DELAY = 600.0
 
 
 class GangKey(NamedTuple):
-    """Follows from a member pod alone, so it names the gang's owner and does not identify it."""
+    """Holds the owner's name but not its UID, because pod labels carry no UID."""
 
     kind: GangKind
     namespace: str
@@ -67,10 +67,10 @@ class Shape(NamedTuple):
     ephemeral: bool = False  # nothing but its pods shows that it is meant to be running
 
 
-class Sighting(NamedTuple):
+class Observed(NamedTuple):
     key: GangKey
     pods: Sequence[Pod]  # all that claim to be members
-    body: Gang
+    body: GangSettings
     view: View
 
 
@@ -78,9 +78,11 @@ class Adapter(NamedTuple):
     # The name and part of the gang that a pod says it is in.
     claim: Callable[[Pod], tuple[str, str] | None]
     # Takes the record of the first source, or None if there are no sources. None means scaled away.
-    shape: Callable[[Sighting, Any], Shape | None]
+    shape: Callable[[Observed, Any], Shape | None]
     # A label selector that finds at least the gang's pods.
     selector: Callable[[GangKey], str]
     # All that describes a gang, its owner's first.
     sources: tuple[Source[Record], ...] = ()
+    # Whether its pods can have any owners, which are then asked for their replicas.
+    loose: bool = False
     unit_of: Callable[[Pod], str] = lambda _: WHOLE

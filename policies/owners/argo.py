@@ -2,11 +2,24 @@
 
 from collections.abc import Iterator
 
+from policies.base.causes import Cause
 from policies.records.base import OwnerRef
 from policies.records.pod import Pod
-from policies.records.workflow import COMPLETED, COMPONENT, NODE_ID, NODE_NAME, WORKFLOW, WORKFLOWS, Workflow
-from policies.verdict import Cause, Hold, Wait
-from policies.view import View
+from policies.records.workflow import (
+    COMPLETED,
+    COMPONENT,
+    NODE_ID,
+    NODE_NAME,
+    STATUS_FINALIZER,
+    WORKFLOW,
+    WORKFLOWS,
+    Workflow,
+)
+from policies.spec.rule_kind import Case
+from policies.spec.verdict import Hold, Wait
+from policies.spec.writes import Write
+from policies.store.topics import Part
+from policies.store.view import View
 
 # Argo may be reconciling a copy of the workflow that is older than the one podsweep saw, and would then
 # create the pod again. Its own cleanup waits this long for the same reason.
@@ -14,6 +27,21 @@ RUNNING_NOTICE = 5.0
 # The same holds just after completion. `finishedAt` is set before the write, which a busy server may take
 # this long to store.
 JUST_FINISHED = 60.0
+
+
+COMPLETE = Write(
+    "complete",
+    "gives it Argo's `completed` label",
+    unmarks=True,
+    labels={COMPLETED: "true"},
+    drops_finalizer=STATUS_FINALIZER,
+)
+RELEASE = Write("release", "takes Argo's finalizer off", drops_finalizer=STATUS_FINALIZER)
+
+
+def release(pod: Pod) -> Write | None:
+    """Safe only once the owner guard has let the pod go."""
+    return RELEASE if STATUS_FINALIZER in pod.finalizers else None
 
 
 def workflow_of(pod: Pod, ref: OwnerRef, view: View) -> Workflow | None:
@@ -50,7 +78,7 @@ def still_reads(pod: Pod, ref: OwnerRef, view: View) -> str | None:
     if workflow.nodes_problem:
         return f"{ref} is not complete, and {workflow.nodes_problem}"
     node = node_id(pod, workflow.name)
-    view.reads.append(workflow.node_topic(node))
+    view.reads.append(Part(workflow.uid, node))
     return None if node in workflow.fulfilled else f"{ref} has not stored this step's outcome yet"
 
 
@@ -67,16 +95,23 @@ def _workflows(pod: Pod, view: View) -> Iterator[Workflow]:
     return filter(None, (workflow_of(pod, ref, view) for ref in pod.owners if ref.kind == WORKFLOW))
 
 
-def still_watched(pod: Pod, view: View) -> Hold | None:
-    """For rules other than `argo`. Argo may run a step again whose pod goes against its `podGC`."""
-    if has_argos_label(pod) or all(workflow.complete for workflow in _workflows(pod, view)):
+def _by_pod_gc(case: Case[Pod]) -> bool:
+    return WORKFLOW in case.rule.body.traits.owners
+
+
+def still_watched(case: Case[Pod]) -> Hold | None:
+    """Argo may run a step again whose pod goes against its `podGC`."""
+    pod = case.record
+    if _by_pod_gc(case) or has_argos_label(pod) or all(each.complete for each in _workflows(pod, case.view)):
         return None
     return Hold(Cause.OWNER_NOT_DONE, "its workflow is not complete, and Argo still watches it")
 
 
-def margins(pod: Pod, view: View, labelled: float, *, by_pod_gc: bool) -> Iterator[Wait]:
+def margins(case: Case[Pod], labelled: float) -> Iterator[Wait]:
     """Under podGC, a complete workflow's own delay is the margin, as it is for Argo."""
-    for workflow in _workflows(pod, view):
+    pod = case.record
+    for workflow in _workflows(pod, case.view):
+        by_pod_gc = _by_pod_gc(case)
         settled = Wait.after(pod, workflow.finished_at, JUST_FINISHED, "the workflow's end")
         recent = not by_pod_gc and labelled < settled.until(labelled)
         if recent or not workflow.complete:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from policies.records.base import OwnerRef
 from policies.records.pod import Pod
-from policies.view import View
+from policies.store.view import View
 
 
 class OwnerKind(Protocol):

@@ -1,8 +1,8 @@
 """The owners that podsweep knows without being told, in the form of the policy's `owners`."""
 
-from policies.file.schema import DoneWhen, OwnerCondition, OwnerEntry
+from policies.base.selectors import Requirement, Selector
 from policies.records.pod import FINISHED_PHASES
-from policies.selectors import Requirement, Selector
+from policies.spec.policy import DoneWhen, OwnerCondition, OwnerEntry
 
 BUILT_IN = (
     OwnerEntry(group="apps", kind="ReplicaSet", done_when="always"),

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from policies.file.schema import DoneWhen, OwnerEntry
 from policies.records.base import OwnerRef
 from policies.records.declared import DeclaredOwner, declared_owners
 from policies.records.pod import POD, PODS, Pod
-from policies.view import View
+from policies.spec.policy import DoneWhen, OwnerEntry
+from policies.store.view import View
 
 
 def _lacking(wanted: Mapping[str, str] | None, present: Mapping[str, str]) -> str | None:

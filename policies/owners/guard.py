@@ -1,17 +1,22 @@
 """Persisted first: no finished pod is labelled or removed while any of its owners may still read it."""
 
-from policies.file.schema import OwnerEntry, Policy
+from collections.abc import Iterator
+
+from policies.base.causes import Cause, Doubt
 from policies.owners import argo, job, kubeflow, openshift
 from policies.owners.base import OwnerKind
 from policies.owners.builtin import BUILT_IN
 from policies.owners.declared import Declared, unlabelled
 from policies.records.base import Kind, OwnerRef
-from policies.records.core import JOB, REPLICATION_CONTROLLER, existence_of
+from policies.records.core import DAEMON_SET, JOB, REPLICATION_CONTROLLER, existence_of
 from policies.records.kubeflow import TRAINING_JOBS
 from policies.records.pod import Pod
 from policies.records.workflow import WORKFLOW
-from policies.verdict import Cause, Doubt, Hold
-from policies.view import View
+from policies.spec.policy import OwnerEntry, Policy
+from policies.spec.rule_kind import Case
+from policies.spec.verdict import Hold, Wait
+from policies.spec.writes import Write
+from policies.store.view import View
 
 # No `owners` entry overrides these: a mistake there would rerun or fail people's work.
 FIXED: dict[Kind, OwnerKind] = {JOB: job, WORKFLOW: argo} | dict.fromkeys(TRAINING_JOBS, kubeflow)
@@ -20,6 +25,8 @@ _BUILT_IN_KINDS = {Kind(entry.group, entry.kind): Declared(entry) for entry in B
 _BUILT_IN_SELECTORS = tuple(entry for entry in BUILT_IN if entry.selector)
 # Kueue takes it off once it has stored the pod's outcome.
 _KUEUE_FINALIZER = "kueue.x-k8s.io/managed"
+# A DaemonSet keeps a Failed pod for up to this long as its backoff, and replaces a missing one at once.
+_DAEMON_SET_BACKOFF = 900.0
 
 
 def _built_in(pod: Pod, ref: OwnerRef) -> OwnerKind | None:
@@ -68,8 +75,9 @@ def is_bare(pod: Pod, policy: Policy) -> bool:
     return not pod.owners and not _owners(pod, policy)[0]
 
 
-def owner_hold(pod: Pod, view: View, policy: Policy) -> Hold | None:
+def owner_hold(case: Case[Pod]) -> Hold | None:
     """Why a finished pod must wait for an owner."""
+    pod, _, view, policy, _ = case
     if _KUEUE_FINALIZER in pod.finalizers:
         return Hold(Cause.OWNER_NOT_DONE, "Kueue has not counted it yet")
     entries, refs = _owners(pod, policy)
@@ -82,7 +90,32 @@ def owner_hold(pod: Pod, view: View, policy: Policy) -> Hold | None:
                 return Hold(Cause.OWNER_UNKNOWN, _unknown(ref))
         elif why := kind.still_reads(pod, ref, view):
             return Hold(Cause.OWNER_NOT_DONE, why)
-    return None
+    return argo.still_watched(case)
+
+
+def owner_margins(case: Case[Pod], labelled: float) -> Iterator[Wait]:
+    """The least that a pod waits for its owners' sake, whatever its rule says."""
+    pod = case.record
+    if pod.phase == "Failed" and any(ref.kind.is_named(DAEMON_SET.name) for ref in pod.owners):
+        backoff = Wait.after(pod, pod.ended, _DAEMON_SET_BACKOFF, "the pod's end")
+        yield backoff._replace(clock=f"{backoff.clock} (its DaemonSet's backoff)")
+    yield from argo.margins(case, labelled)
+
+
+def owed_to_owner(pod: Pod) -> Write | None:
+    """The patch that must come before a removal. Only a finished pod has passed the guard."""
+    return argo.release(pod) if pod.finished else None
+
+
+def owners_asked(policy: Policy, *, if_done: bool) -> Iterator[Kind]:
+    """The kinds that are read for margins or, with `if_done`, also to learn whether they are done."""
+    if not if_done:
+        yield WORKFLOW
+        return
+    entries = {Kind(e.group, e.kind): e for e in (*BUILT_IN, *reversed(policy.owners)) if e.kind}
+    yield from FIXED
+    yield from (kind for kind, entry in entries.items() if entry.done_when != "always")
+    yield REPLICATION_CONTROLLER  # for OpenShift
 
 
 def active_owner(pod: Pod, view: View, policy: Policy) -> str | None:

@@ -3,7 +3,7 @@
 from policies.records.base import OwnerRef
 from policies.records.core import JOBS
 from policies.records.pod import Pod
-from policies.view import View
+from policies.store.view import View
 
 # The Job controller takes it off only after it has stored the pod's outcome.
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"

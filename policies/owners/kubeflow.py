@@ -2,7 +2,7 @@
 
 from policies.records.base import OwnerRef, Record
 from policies.records.kubeflow import TRAINING_JOBS, TrainingJob
-from policies.view import View
+from policies.store.view import View
 
 
 def job_of(dependent: Record, ref: OwnerRef, view: View) -> TrainingJob | None:

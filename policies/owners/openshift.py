@@ -3,7 +3,7 @@
 from policies.records.base import OwnerRef
 from policies.records.declared import declared_owners
 from policies.records.pod import Pod
-from policies.view import View
+from policies.store.view import View
 
 DEPLOYER_FOR = "openshift.io/deployer-pod-for.name"
 _PHASE = "openshift.io/deployment.phase"

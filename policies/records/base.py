@@ -1,5 +1,6 @@
 """What every record has, and how one kind of object is turned into records."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,14 +8,11 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 
-from policies.names import KEEP
+from policies.base.names import KEEP
+from policies.base.selectors import LONGEST_ANNOTATION
+from policies.base.times import Timestamp
 from policies.records.depth import Json as Json
 from policies.records.depth import at_any_depth
-from policies.selectors import LONGEST_ANNOTATION
-from policies.times import Timestamp
-
-# Something that a decision read, and that it must hear of again when it changes.
-Topic = Hashable
 
 H = TypeVar("H", bound=Hashable)
 
@@ -51,6 +49,11 @@ class Kind(NamedTuple):
 
     def __hash__(self) -> int:
         return hash((self.group, self.name.lower()))
+
+    @property
+    def plural(self) -> str:
+        """The resource's name by Kubernetes' own guess, which is right for every built-in kind."""
+        return re.sub("([^aeiou])y$", r"\1ie", re.sub("(s|x|z|ch|sh)$", r"\1e", self.name.lower())) + "s"
 
     def is_named(self, *names: str) -> bool:
         return self.name.lower() in map(str.lower, names)
@@ -90,8 +93,8 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     def owner(self) -> OwnerRef | None:
         return self.owners[0] if self.owners else None
 
-    def parts_changed(self, old: Self) -> Iterable[Topic] | None:
-        """The topics within this object that differ from `old`; None if all its readers must look again."""
+    def parts_changed(self, old: Self) -> Iterable[str] | None:
+        """The names of this object's parts that differ from `old`; None if all its readers must look again."""
         return () if msgspec.structs.replace(self, version=old.version) == old else None
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from enum import IntEnum
 from typing import NamedTuple
 
+from policies.base.times import Timestamp, seconds
 from policies.records.base import Wire, share
-from policies.times import Timestamp, seconds
 
 CRASH_LOOP = "CrashLoopBackOff"
 # A container that ran this long was not in a crash loop: the kubelet resets its own backoff then.

@@ -5,6 +5,8 @@ from functools import cache
 
 import msgspec
 
+from policies.base.selectors import Selector
+from policies.base.times import seconds
 from policies.records.base import (
     Json,
     Kind,
@@ -16,8 +18,6 @@ from policies.records.base import (
     WireCondition,
     decode_object,
 )
-from policies.selectors import Selector
-from policies.times import seconds
 
 JOB = Kind("batch", "Job")
 CRON_JOB = Kind("batch", "CronJob")
@@ -28,12 +28,12 @@ REPLICATION_CONTROLLER = Kind("", "ReplicationController")
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 
 
-def parse_labelled(raw: Json) -> Labelled:
+def _parse_labelled(raw: Json) -> Labelled:
     meta = decode_object(raw).metadata
     return Labelled(*meta.record(), meta.label_map(), meta.annotation_map())
 
 
-NAMESPACES = Source(Kind("", "Namespace"), parse_labelled, metadata_only=True)
+NAMESPACES = Source(Kind("", "Namespace"), _parse_labelled, metadata_only=True)
 
 
 @cache

@@ -4,9 +4,9 @@ from functools import partial
 
 import msgspec
 
-from policies.records.base import Json, Kind, Object, Record, Source, Wire, WireCondition
-from policies.records.core import parse_labelled
-from policies.times import Timestamp, seconds
+from policies.base.times import Timestamp, seconds
+from policies.records.base import Json, Kind, Object, Record, Source, Wire, WireCondition, decode_object
+from policies.records.marks import Markable
 
 
 class TrainingJob(Record, frozen=True, gc=False):
@@ -61,4 +61,16 @@ TRAINING_JOBS = {
 
 # Only a replica's Service has an index. It bears the name of the replica's pod.
 REPLICA_INDEX = "training.kubeflow.org/replica-index"
-REPLICA_SERVICES = Source(Kind("", "Service"), parse_labelled, REPLICA_INDEX, metadata_only=True)
+
+
+class Service(Markable, frozen=True, gc=False):
+    pass
+
+
+def _parse_service(raw: Json) -> Service:
+    meta = decode_object(raw).metadata
+    created = seconds(meta.creation_timestamp) or 0.0
+    return Service(*meta.record(), meta.label_map(), meta.annotation_map(), None, (), created)
+
+
+REPLICA_SERVICES = Source(Kind("", "Service"), _parse_service, REPLICA_INDEX, metadata_only=True)

@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies import names
+from policies.base.times import Timestamp, seconds
 from policies.records.base import (
     Json,
     Kind,
-    Labelled,
     Meta,
     Source,
     Wire,
     WireCondition,
-    decode_object,
     share,
 )
 from policies.records.containers import Container, ContainerStatuses, read_containers
-from policies.records.depth import at_any_depth
-from policies.times import Timestamp, parse_time, seconds
+from policies.records.marks import Markable, split_mark
 
 POD = Kind("", "Pod")
-ARGO_NODE_NAME = "workflows.argoproj.io/node-name"  # hashed to find a step, so needed in full
 FINISHED_PHASES = ("Succeeded", "Failed")
 # A time further than this before the pod's creation comes from a wrong clock.
 _SKEW = 60.0
@@ -44,22 +40,7 @@ class Spec(NamedTuple):
     volume_claims: tuple[str, ...]
 
 
-class Mark(msgspec.Struct, frozen=True, gc=False):
-    """podsweep's label and its annotations. Anyone can write them, so they are never authority."""
-
-    by: str
-    rule: str
-    since: float | None
-    delete_after: float | None
-    lapsed: float | None = None  # when a live pod last stopped matching its rule
-
-
-class Pod(Labelled, frozen=True, gc=False):
-    """`labels` and `annotations` leave out the mark, so that writing it changes no selector's answer."""
-
-    mark: Mark | None
-    finalizers: tuple[str, ...]
-    created: float
+class Pod(Markable, frozen=True, gc=False):
     node: str
     spec: Spec
     phase: str
@@ -80,19 +61,6 @@ class Pod(Labelled, frozen=True, gc=False):
     @property
     def exit_codes(self) -> list[int]:
         return [container.exit_code for container in self.containers if container.exit_code is not None]
-
-    def with_metadata(self, raw: Json) -> "Pod":
-        """This pod after a patch of its metadata, given the server's reply."""
-        meta = at_any_depth(decode_object, raw).metadata
-        labels, annotations, mark = _split_mark(meta)
-        return msgspec.structs.replace(
-            self,
-            version=meta.resource_version,
-            labels=labels,
-            annotations=annotations,
-            mark=mark,
-            finalizers=share(meta.finalizers or ()),
-        )
 
 
 class _Present(Wire):
@@ -142,20 +110,6 @@ class _Pod(Wire):
 _decode = msgspec.json.Decoder(_Pod).decode
 
 
-def _split_mark(meta: Meta) -> tuple[Mapping[str, str], Mapping[str, str], Mark | None]:
-    labels, annotations = meta.label_map(), meta.annotation_map(whole=ARGO_NODE_NAME)
-    if names.MARKED not in labels:
-        return labels, annotations, None
-    times = (
-        parse_time(annotations[key]) if key in annotations else None for key in names.MARK_ANNOTATIONS[1:]
-    )
-    return (
-        {key: value for key, value in labels.items() if key != names.MARKED},
-        {key: value for key, value in annotations.items() if key not in names.MARK_ANNOTATIONS},
-        Mark(labels[names.MARKED], annotations.get(names.RULE, ""), *times),
-    )
-
-
 def _spec(spec: _Spec, name: str, annotations: Mapping[str, str]) -> Spec:
     local, claims = False, []
     for volume in spec.volumes or ():
@@ -181,7 +135,7 @@ def _parse(raw: Json) -> Pod:
     created = seconds(meta.creation_timestamp)
     if created is None:
         raise ValueError("it has no creationTimestamp")
-    labels, annotations, mark = _split_mark(meta)
+    labels, annotations, mark = split_mark(meta)
     phase, slim = share(status.phase or "Pending"), _spec(spec, meta.name, annotations)
     finished = phase in FINISHED_PHASES
     sidecars = [each.name for each in spec.init_containers or () if each.restart_policy == "Always"]

@@ -5,11 +5,11 @@ from typing import Self
 
 import msgspec
 
-from policies.records.base import Json, Kind, Object, Record, Source, Topic, Wire
+from policies.base.selectors import Selector
+from policies.base.times import Timestamp, seconds
+from policies.records.base import Json, Kind, Object, Record, Source, Wire
 from policies.records.compression import unpack
-from policies.records.pod import ARGO_NODE_NAME
-from policies.selectors import Selector
-from policies.times import Timestamp, seconds
+from policies.records.marks import ARGO_NODE_NAME
 
 WORKFLOW = Kind("argoproj.io", "Workflow")
 
@@ -40,14 +40,11 @@ class Workflow(Record, frozen=True, gc=False):
     fulfilled: frozenset[str]  # IDs of the nodes whose outcome is stored; left empty once complete
     nodes_problem: str | None  # why `fulfilled` is not known
 
-    def parts_changed(self, old: Self) -> Iterable[Topic] | None:
+    def parts_changed(self, old: Self) -> Iterable[str] | None:
         """A finished step concerns its own pod only, which keeps a workflow's cost linear in its pods."""
         if msgspec.structs.replace(self, version=old.version, fulfilled=old.fulfilled) != old:
             return None
-        return [self.node_topic(node) for node in self.fulfilled ^ old.fulfilled]
-
-    def node_topic(self, node_id: str) -> Topic:
-        return (self.uid, node_id)
+        return self.fulfilled ^ old.fulfilled
 
 
 class _Node(Wire):

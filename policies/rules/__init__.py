@@ -1,1 +1,1 @@
-"""One module per rule kind. Each answers one question: what does this rule say of this pod?"""
+"""One module per rule kind, and the conditions and protections that they share."""

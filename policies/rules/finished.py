@@ -1,35 +1,76 @@
 """`finished` deletes Succeeded and Failed pods some time after they ended."""
 
-from policies.conditions import describe, unmet_by_node, unmet_by_pod
-from policies.durations import parse_duration
-from policies.file.schema import Finished
-from policies.names import TTL
+from collections.abc import Iterable
+from typing import Annotated
+
+from policies.base.causes import Cause
+from policies.base.durations import parse_duration
+from policies.base.names import TTL
 from policies.records.pod import Pod
-from policies.retention import among_newest
-from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait
+from policies.rules.conditional import Conditional
+from policies.rules.retention import among_newest
+from policies.spec.advice import Advice, kubectl
+from policies.spec.keys import Count, Duration, doc
+from policies.spec.policy import Rule
+from policies.spec.problems import Problems
+from policies.spec.rule_kind import Case, Pods, Traits
+from policies.spec.verdict import Answer, Hold, Removal, Skip, Verdict, Wait
+from policies.spec.writes import DELETE
 
-_NOT_FINISHED = Pass("it has not finished")
+_NOT_FINISHED = Skip("it has not finished")
 
 
-def passes(body: Finished, pod: Pod, now: float) -> Pass | None:
-    return unmet_by_pod(body, pod, now) if pod.finished else _NOT_FINISHED
+class Finished(Conditional, frozen=True, kw_only=True):
+    traits = Traits(
+        key="finished",
+        doc="Deletes Succeeded and Failed pods.",
+        removal=DELETE,
+        removes=Pods.FINISHED,
+        # A dead pod's priority protects nothing, while something unseen may still read a bare one.
+        protections=frozenset({"bare"}),
+    )
 
+    after: Annotated[Duration, doc("The wait from the pod's end to its deletion.")]
+    keep_last: Annotated[Count | None, doc("Holds each owner's newest N pods.")] = None
+    keep_at_most: Annotated[
+        Count | None, doc("All but each owner's newest N pods are due at once.", may_be_blank=True)
+    ] = None
 
-def answer(body: Finished, case: Case) -> Answer:
-    pod = case.pod
-    if unmet := unmet_by_node(body, pod, case.view):
-        return unmet
-    try:
-        wait = parse_duration(pod.annotations[TTL]) if TTL in pod.annotations else body.after
-    except ValueError as error:
-        return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
-    if among_newest(body.keep_last, body, case):
-        return Hold(Cause.RETAINED, f"it is one of its owner's newest {body.keep_last} (`keepLast`)")
-    reason = describe(body, pod)
-    if among_newest(body.keep_at_most, body, case) is False:
-        reason += f", not one of its owner's newest {body.keep_at_most} (`keepAtMost`)"
-        return Removal(Action.DELETE, reason, Wait(0.0))
-    if TTL in pod.annotations:
-        reason += f", with a {TTL} annotation"
-    return Removal(Action.DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
+    def skips(self, record: Pod, now: float) -> Skip | None:
+        return self.unmet(record, now) if record.finished else _NOT_FINISHED
+
+    def answer(self, case: Case[Pod]) -> Answer:
+        pod = case.record
+        if unmet := self.unmet(pod, case.now, case.view):
+            return unmet
+        try:
+            wait = parse_duration(pod.annotations[TTL]) if TTL in pod.annotations else self.after
+        except ValueError as error:
+            return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
+        if among_newest(self.keep_last, case):
+            return Hold(Cause.RETAINED, f"it is one of its owner's newest {self.keep_last} (`keepLast`)")
+        reason = self.describe(case)
+        if among_newest(self.keep_at_most, case) is False:
+            reason += f", not one of its owner's newest {self.keep_at_most} (`keepAtMost`)"
+            return Removal(DELETE, reason, Wait(0.0))
+        if TTL in pod.annotations:
+            reason += f", with a {TTL} annotation"
+        return Removal(DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
+
+    def always_claims(self, record: Pod) -> bool:
+        reads_more = any(condition.reads for condition, _ in self.asked.values())
+        return not (reads_more or self.skips(record, record.created))
+
+    def problems(self) -> Problems:
+        yield from super().problems()
+        if self.keep_at_most is not None and self.keep_at_most < (self.keep_last or 0):
+            cause = f"`keepAtMost` ({self.keep_at_most}) is less than `keepLast` ({self.keep_last})"
+            yield ("keepAtMost",), cause
+
+    def advice(self, rule: Rule, record: Pod, verdict: Verdict) -> Iterable[Advice]:
+        if verdict.cause is Cause.RETAINED:
+            yield Advice(
+                f"It goes once its owner has newer pods, or with a lower `keepLast` in rule {rule.name}."
+            )
+        elif verdict.removal_time is not None:
+            yield Advice("To give it a wait of its own:", kubectl("annotate", record, f"{TTL}=7d"))

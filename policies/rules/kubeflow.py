@@ -1,55 +1,71 @@
-"""`kubeflow` deletes the pods of finished training jobs, as their `cleanPodPolicy` says."""
+"""`kubeflow` deletes the pods and Services of finished training jobs, as their `cleanPodPolicy` says."""
 
-from typing import get_args
+from typing import Annotated, Any, Literal, get_args
 
-from policies.file.schema import CleanPodPolicy, Kubeflow
+from policies.base.causes import Cause
 from policies.owners.kubeflow import job_of
-from policies.records.base import Record
-from policies.records.kubeflow import TRAINING_JOBS
-from policies.records.pod import Pod
-from policies.rules.base import Case
-from policies.verdict import Action, Answer, Cause, Hold, Pass, Removal, Wait
-from policies.view import View
+from policies.records.kubeflow import REPLICA_SERVICES, TRAINING_JOBS
+from policies.records.marks import Markable
+from policies.records.pod import PODS, Pod
+from policies.spec.keys import Duration, Section, doc
+from policies.spec.rule_kind import Case, Pods, RuleKind, Traits
+from policies.spec.verdict import Answer, Hold, Removal, Skip, Wait
+from policies.spec.writes import DELETE
 
-_NOT_KUBEFLOWS = Pass("no Kubeflow job owns it")
+CleanPodPolicy = Literal["None", "Running", "All"]
 
-
-def belongs_to_training_job(dependent: Record) -> bool:
-    return bool(dependent.owners) and dependent.owners[0].kind in TRAINING_JOBS
-
-
-def passes(body: Kubeflow, pod: Pod, now: float) -> Pass | None:
-    return None if belongs_to_training_job(pod) else _NOT_KUBEFLOWS
+_NOT_KUBEFLOWS = Skip("no Kubeflow job owns it")
 
 
-def _would_run(pod: Pod) -> bool:
+def _would_run(record: Markable) -> bool:
     """A Failed pod that asked for restarts did not end by itself: it was evicted, or its node went."""
-    return pod.phase in ("Pending", "Running") or (
-        pod.phase == "Failed" and pod.spec.restart_policy != "Never"
+    if not isinstance(record, Pod):
+        return True
+    return record.phase in ("Pending", "Running") or (
+        record.phase == "Failed" and record.spec.restart_policy != "Never"
     )
 
 
-def by_clean_pod_policy(body: Kubeflow, dependent: Record, view: View, *, would_run: bool) -> Answer:
-    ref = dependent.owners[0]
-    job = job_of(dependent, ref, view)
-    if job is None:
-        return Pass(f"{ref} is gone")
-    if not job.finished:
-        return Pass(f"{ref} has not finished")
-    policy = body.default_clean_pod_policy if job.clean_pod_policy is None else job.clean_pod_policy
-    if policy not in get_args(CleanPodPolicy):
-        return Hold(
-            Cause.MALFORMED, f"{ref} has the unknown cleanPodPolicy {policy!r}; use None, Running or All"
-        )
-    if policy == "None" or (policy == "Running" and not would_run):
-        return Pass(f"cleanPodPolicy {policy} keeps it")
-    reason = f"{ref} has finished, with cleanPodPolicy {policy}"
-    if isinstance(dependent, Pod):
-        return Removal(
-            Action.DELETE, reason, Wait.after(dependent, job.finished_at, body.after, "the job's end")
-        )
-    return Removal(Action.DELETE, reason, Wait(body.after, job.finished_at))
+class Kubeflow(RuleKind[Markable], Section, frozen=True, kw_only=True):
+    traits = Traits(
+        key="kubeflow",
+        doc="Cleans up as each job's cleanPodPolicy says.",
+        removal=DELETE,
+        removes=Pods.FINISHED | Pods.LIVE,
+        takes=(PODS, REPLICA_SERVICES),
+        owners=tuple(TRAINING_JOBS),
+        setting="cleanPodPolicy",
+    )
 
+    after: Annotated[Duration, doc("The wait from the job's end.")] = 0.0
+    default_clean_pod_policy: Annotated[
+        CleanPodPolicy, doc("For jobs with no cleanPodPolicy.", may_be_blank=True)
+    ] = "None"
 
-def answer(body: Kubeflow, case: Case) -> Answer:
-    return by_clean_pod_policy(body, case.pod, case.view, would_run=_would_run(case.pod))
+    def skips(self, record: Markable, now: float) -> Skip | None:
+        return None if record.owner and record.owner.kind in TRAINING_JOBS else _NOT_KUBEFLOWS
+
+    def answer(self, case: Case[Markable]) -> Answer:
+        record, ref = case.record, case.record.owners[0]
+        job = job_of(record, ref, case.view)
+        if job is None:
+            return Skip(f"{ref} is gone")
+        if not job.finished:
+            return Skip(f"{ref} has not finished")
+        policy = self.default_clean_pod_policy if job.clean_pod_policy is None else job.clean_pod_policy
+        if policy not in get_args(CleanPodPolicy):
+            reason = f"{ref} has the unknown cleanPodPolicy {policy!r}; use None, Running or All"
+            return Hold(Cause.MALFORMED, reason)
+        if policy == "None" or (policy == "Running" and not _would_run(record)):
+            return Skip(f"cleanPodPolicy {policy} keeps it")
+        if isinstance(record, Pod):
+            wait = Wait.after(record, job.finished_at, self.after, "the job's end")
+        else:  # a Service has no label to count from, and waits for its pod anyway
+            seconds = 0.0 if job.finished_at is None else max(self.after, case.rule.notice)
+            wait = Wait(seconds, job.finished_at, "the job's end")
+        return Removal(DELETE, f"{ref} has finished, with cleanPodPolicy {policy}", wait)
+
+    def shadowed_by(self, earlier: RuleKind[Any]) -> bool:
+        if not isinstance(earlier, Kubeflow):
+            return super().shadowed_by(earlier)
+        return earlier.default_clean_pod_policy == self.default_clean_pod_policy

@@ -1,34 +1,69 @@
 """`live` evicts pods that have not finished, once they have matched for long enough."""
 
-from functools import partial
+from collections.abc import Iterable
+from typing import Annotated
 
-from policies.conditions import describe, unmet_by_node, unmet_by_pod
-from policies.file.schema import Live
-from policies.pacing import pace
 from policies.records.pod import Pod
-from policies.recovery import last_recovery
-from policies.rules.base import Case
-from policies.verdict import Action, Answer, Pass, Removal, Wait
+from policies.rules.conditional import Conditional
+from policies.rules.conditions.base import Candidate
+from policies.spec.keys import Duration, doc
+from policies.spec.policy import Rule
+from policies.spec.problems import Problems
+from policies.spec.rule_kind import Case, Pods, Traits
+from policies.spec.verdict import Answer, Removal, Skip, Wait
+from policies.spec.writes import EVICT
 
-_FINISHED = Pass("it has finished")
-_GATED = Pass("it waits behind a scheduling gate")
+_FINISHED = Skip("it has finished")
+_GATED = Skip("it waits behind a scheduling gate")
 
 
-def passes(body: Live, pod: Pod, now: float) -> Pass | None:
-    if pod.finished:
-        return _FINISHED
-    return _GATED if pod.spec.gated else unmet_by_pod(body, pod, now)
-
-
-def answer(body: Live, case: Case) -> Answer:
-    pod = case.pod
-    if unmet := unmet_by_node(body, pod, case.view):
-        return unmet
-    return Removal(
-        Action.EVICT,
-        describe(body, pod),
-        Wait(body.after, clock="it was first seen to match"),
-        restart_before=last_recovery(body, pod, case.view),
-        gate=partial(pace, pod, case.view, case.now),
-        grace=body.grace_period,
+class Live(Conditional, frozen=True, kw_only=True):
+    traits = Traits(
+        key="live",
+        doc="Evicts pods that have not finished.",
+        removal=EVICT,
+        removes=Pods.LIVE,
+        protections=frozenset({"critical", "daemonSet", "localStorage", "bare", "activeOwner"}),
     )
+
+    after: Annotated[Duration, doc("The wait from the first match to the eviction.")] = 0.0
+    grace_period: Annotated[
+        Duration | None, doc("Replaces the pod's own termination grace period.", may_be_blank=True)
+    ] = None
+
+    def skips(self, record: Pod, now: float) -> Skip | None:
+        if record.finished:
+            return _FINISHED
+        return _GATED if record.spec.gated else self.unmet(record, now)
+
+    def answer(self, case: Case[Pod]) -> Answer:
+        if unmet := self.unmet(case.record, case.now, case.view):
+            return unmet
+        candidate = Candidate(case.record, self.roles, case.now, case.view)
+        recoveries = (
+            condition.recovered_until(wanted, candidate) for condition, wanted in self.asked.values()
+        )
+        return Removal(
+            EVICT,
+            self.describe(case),
+            Wait(self.after, clock="it was first seen to match"),
+            restart_before=max(filter(None, recoveries), default=None),
+            grace=self.grace_period,
+        )
+
+    def lingers(self, record: Pod) -> bool:
+        """A crash loop leaves its state on each attempt."""
+        return not record.finished
+
+    def problems(self) -> Problems:
+        yield from super().problems()
+        if not self.asked:
+            cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
+            yield (), f"{cause}; without one it would evict every pod"
+
+    def warnings(self, rule: Rule) -> Iterable[str]:
+        narrowed = self.after or rule.notice or rule.min_pod_age or rule.node_selector
+        if not narrowed and not any(
+            condition.spares_healthy(wanted) for condition, wanted in self.asked.values()
+        ):
+            yield "matches healthy pods, and each replacement at once; add `age` or `after`"

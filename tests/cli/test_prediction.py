@@ -8,9 +8,9 @@ import orjson
 import pytest
 
 from controller.sandbox import objects
+from policies.base.times import parse_time
 from policies.records.kubeflow import REPLICA_INDEX
 from policies.records.workflow import COMPLETED
-from policies.times import parse_time
 from tests.run.scene import policy
 
 HOUR = 3600

@@ -5,9 +5,9 @@ import asyncio
 import msgspec
 
 from controller.kube.client import connect
-from controller.upkeep.unmark import Unmarker
+from controller.unmark import Unmarker
+from policies.base.names import GANG, KEEP, MARK_ANNOTATIONS, MARKED, TTL
 from policies.gangs.record import GangRecord
-from policies.names import GANG, KEEP, MARK_ANNOTATIONS, MARKED, TTL
 
 
 def marked(scene, name, by="podsweep", **keys):
@@ -46,8 +46,8 @@ def test_only_this_names_marks_and_records_go(scene):
         scene.create("v1", "ConfigMap", record, labels=labels)
     before = marks(scene)
 
-    rehearsal = unmark(scene, "--name", name, "--dry-run").stdout
-    assert rehearsal.split()[1:6:2] == [f"{name}/finished", f"{name}/running", f"{name}/ours"]
+    dry_run = unmark(scene, "--name", name, "--dry-run").stdout
+    assert dry_run.split()[1:6:2] == [f"{name}/finished", f"{name}/running", f"{name}/ours"]
     assert not scene.audit.writes(namespace=name)
 
     result = unmark(scene, "--name", name)

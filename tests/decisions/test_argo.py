@@ -8,11 +8,13 @@ import pytest
 import zstandard
 
 from controller.sandbox import objects
-from policies.owners.argo import fnv1a
+from policies.base.causes import Cause
+from policies.owners.argo import COMPLETE, RELEASE, fnv1a
 from policies.records.compression import LARGEST
 from policies.records.workflow import COMPLETED, COMPONENT, INSTANCE_ID, NODE_ID, NODE_NAME, POD_GC_STRATEGY
 from policies.records.workflow import STATUS_FINALIZER as FINALIZER
-from policies.verdict import Action, Cause, Write
+from policies.spec.verdict import Action
+from policies.spec.writes import DELETE, MARK, UNMARK
 from tests.decisions.argo_cases import CASES
 from tests.decisions.world import DAY, HOUR, NOW, World, marked, policy, stored, verdict
 
@@ -38,9 +40,9 @@ def test_pod_gc_does_what_argo_would(case):
     flow = stored(case.workflow("flow", "default"))
     found = verdict(stored(case.pod(flow)), ARGO, flow)
     outcomes = {
-        (Action.DELETE, Write.MARK): "delete",
-        (Action.LABEL, Write.COMPLETE): "label",
-        (Action.KEEP, Write.RELEASE): "release",
+        (Action.DELETE, MARK): "delete",
+        (Action.LABEL, COMPLETE): "label",
+        (Action.KEEP, RELEASE): "release",
         (Action.KEEP, None): "nothing",
     }
     assert outcomes[found.action, found.write] == case.outcome
@@ -171,7 +173,7 @@ def test_other_rules_leave_a_running_workflows_pod_until_argo_has_labelled_it():
     found = judge(workflow(), rules)
     assert (found.write, found.cause) == (None, Cause.OWNER_NOT_DONE)
     found = judge(workflow(), rules, labels={COMPLETED: "true"})
-    assert (found.write, found.due) == (Write.MARK, NOW + 5)
+    assert (found.write, found.due) == (MARK, NOW + 5)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +198,7 @@ def test_other_rules_wait_a_minute_from_completion_for_a_pod_that_argo_watches(
     flow, rules = workflow(phase="Succeeded", ended=NOW - ended), policy(EAGER, labelOverdue=False)
     manifest = step(flow, labels={COMPLETED: completed})
     manifest = manifest if labelled is None else marked(manifest, NOW - labelled)
-    assert (verdict(manifest, rules, flow).write is Write.DELETE) == goes
+    assert (verdict(manifest, rules, flow).write is DELETE) == goes
 
 
 @pytest.mark.parametrize(("rules", "wait"), [(ARGO, 5), (policy(EAGER), 60)])
@@ -207,14 +209,12 @@ def test_a_workflows_end_before_its_pods_creation_is_not_believed(rules, wait):
 @pytest.mark.parametrize("rules", [ARGO, policy(EAGER)])
 def test_the_finalizer_comes_off_just_before_the_delete(rules):
     flow = workflow(phase="Succeeded", ended=NOW - HOUR)
-    assert verdict(step(flow, finalizers=[FINALIZER]), rules, flow).write is Write.MARK
-    assert verdict(marked(step(flow, finalizers=[FINALIZER]), NOW), rules, flow).write is Write.RELEASE
-    assert (
-        verdict(marked(step(flow, finalizers=["example.com/other"]), NOW), rules, flow).write is Write.DELETE
-    )
+    assert verdict(step(flow, finalizers=[FINALIZER]), rules, flow).write is MARK
+    assert verdict(marked(step(flow, finalizers=[FINALIZER]), NOW), rules, flow).write is RELEASE
+    assert verdict(marked(step(flow, finalizers=["example.com/other"]), NOW), rules, flow).write is DELETE
 
 
-@pytest.mark.parametrize(("node", "write"), [("Succeeded", Write.RELEASE), ("Running", None)])
+@pytest.mark.parametrize(("node", "write"), [("Succeeded", RELEASE), ("Running", None)])
 def test_a_terminating_pod_loses_a_stuck_finalizer_once_its_outcome_is_stored(node, write):
     flow = workflow(nodes={"step": node})
     going = stored(step(flow, finalizers=[FINALIZER]), deletionTimestamp=objects.timestamp(NOW))
@@ -224,7 +224,7 @@ def test_a_terminating_pod_loses_a_stuck_finalizer_once_its_outcome_is_stored(no
 
 def test_only_a_kept_pod_with_argos_label_falls_through():
     rules = policy({"argo": {}}, EAGER)
-    assert judge(workflow(strategy=None), rules).write is Write.COMPLETE
+    assert judge(workflow(strategy=None), rules).write is COMPLETE
     assert judge(workflow(strategy=None), rules, labels={COMPLETED: "true"}).rule == "rule-1"
     still_open = judge(workflow(strategy="OnWorkflowSuccess"), rules, labels={COMPLETED: "true"})
     assert (still_open.rule, still_open.write) == ("rule-0", None)
@@ -318,7 +318,7 @@ def test_a_namesake_workflow_is_not_the_owner():
 
 def test_a_retry_takes_the_label_off():
     flow = workflow(strategy="OnWorkflowCompletion", phase="")
-    assert verdict(marked(step(flow), NOW - DAY), ARGO, flow).write is Write.UNMARK
+    assert verdict(marked(step(flow), NOW - DAY), ARGO, flow).write is UNMARK
 
 
 def test_the_workflow_is_to_be_confirmed_before_a_write():

@@ -3,8 +3,8 @@
 import pytest
 
 from controller.sandbox import objects
+from policies.base.causes import Cause
 from policies.records.base import Kind
-from policies.verdict import Cause
 from tests.decisions.world import World, key_of, owner, pod, policy, stored, verdict
 
 EAGER = {"finished": {"after": 0}}

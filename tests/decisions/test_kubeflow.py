@@ -1,9 +1,11 @@
 import pytest
 
 from controller.sandbox import objects
+from policies.base.causes import Cause
+from policies.decision.decide import decide
 from policies.records.kubeflow import REPLICA_INDEX, REPLICA_SERVICES, TRAINING_JOBS
-from policies.services import decide_service
-from policies.verdict import Action, Cause, Write
+from policies.spec.verdict import Action
+from policies.spec.writes import DELETE
 from tests.decisions.world import HOUR, NOW, World, owner, pod, policy, stored, verdict
 
 RULE = {"kubeflow": {}}
@@ -95,7 +97,7 @@ def service_write(parent, *others, rules=(RULE,), labels=None):
     def ask(view):
         view.missing_sources += {REPLICA_SERVICES} - view.cluster.tables.keys()
         table = view.cluster.tables.get(REPLICA_SERVICES)
-        return table and decide_service(table.records["default/pod"], view, rules, NOW)
+        return table and decide(table.records["default/pod"], view, rules, NOW)
 
     found = World(service, *others).ask(ask)
     assert (found.action is Action.DELETE) >= bool(found.write)
@@ -103,7 +105,7 @@ def service_write(parent, *others, rules=(RULE,), labels=None):
 
 
 @pytest.mark.parametrize(
-    ("clean", "write"), [("All", Write.DELETE), ("Running", Write.DELETE), ("None", None), ("all", None)]
+    ("clean", "write"), [("All", DELETE), ("Running", DELETE), ("None", None), ("all", None)]
 )
 def test_a_service_goes_once_its_pod_has(clean, write):
     parent = job(clean)

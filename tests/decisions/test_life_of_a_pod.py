@@ -3,10 +3,12 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.cluster import REAL
+from policies.base.causes import Cause
 from policies.records.core import NAMESPACES
-from policies.records.pod import Mark
-from policies.verdict import Action, Cause, Write
+from policies.records.marks import Mark
+from policies.spec.verdict import Action
+from policies.spec.writes import DELETE, MARK, UNMARK
+from policies.store.mark_memory import REAL
 from tests.decisions.world import DAY, HOUR, NOW, World, marked, owner, pod, policy, stored, verdict
 
 EAGER = {"finished": {"after": 0}}
@@ -18,16 +20,16 @@ def failed(**keys):
 
 def test_an_overdue_pod_is_labelled_and_then_deleted():
     first = verdict(failed(), policy(EAGER))
-    assert (first.write, first.mark) == (Write.MARK, Mark("podsweep", "rule-0", NOW, NOW - HOUR))
-    assert verdict(marked(failed(), NOW), policy(EAGER)).write is Write.DELETE
+    assert (first.write, first.mark) == (MARK, Mark("podsweep", "rule-0", NOW, NOW - HOUR))
+    assert verdict(marked(failed(), NOW), policy(EAGER)).write is DELETE
 
 
 @pytest.mark.parametrize(
     ("rule", "write"),
     [
-        (EAGER, Write.DELETE),
-        (EAGER | {"notice": "1s"}, Write.MARK),
-        ({"finished": {"after": "2h"}}, Write.MARK),
+        (EAGER, DELETE),
+        (EAGER | {"notice": "1s"}, MARK),
+        ({"finished": {"after": "2h"}}, MARK),
     ],
 )
 def test_only_a_pod_that_is_due_without_notice_can_skip_its_label(rule, write):
@@ -47,14 +49,12 @@ def test_a_pod_is_due_after_both_its_wait_and_its_notice(after, notice, since, d
     found = verdict(
         marked(failed(), since, delete_after=due), policy({"notice": notice, "finished": {"after": after}})
     )
-    assert (found.due, found.write, found.again) == (
-        (due, None, due) if due > NOW else (due, Write.DELETE, None)
-    )
+    assert (found.due, found.write, found.again) == ((due, None, due) if due > NOW else (due, DELETE, None))
 
 
 def test_a_longer_wait_moves_the_announced_time_and_keeps_the_clock():
     found = verdict(marked(failed(), NOW - 60, delete_after=NOW + 5), policy({"finished": {"after": "3h"}}))
-    assert (found.write, found.mark.since, found.mark.delete_after) == (Write.MARK, NOW - 60, NOW + 2 * HOUR)
+    assert (found.write, found.mark.since, found.mark.delete_after) == (MARK, NOW - 60, NOW + 2 * HOUR)
 
 
 @pytest.mark.parametrize(
@@ -70,12 +70,12 @@ def test_a_longer_wait_moves_the_announced_time_and_keeps_the_clock():
 )
 def test_a_label_that_cannot_be_true_starts_the_notice_afresh(forged):
     found = verdict(forged, policy(EAGER | {"notice": "1h"}))
-    assert (found.write, found.mark.since, found.due) == (Write.MARK, NOW, NOW + HOUR)
+    assert (found.write, found.mark.since, found.due) == (MARK, NOW, NOW + HOUR)
 
 
 def test_a_label_alone_removes_nothing():
     found = verdict(marked(pod(), NOW - DAY, delete_after=NOW - DAY), policy(EAGER))
-    assert (found.action, found.write) == (Action.KEEP, Write.UNMARK)
+    assert (found.action, found.write) == (Action.KEEP, UNMARK)
 
 
 @pytest.mark.parametrize("rule", [EAGER, {"keep": {}}, {"finished": {"after": 0, "reasons": ["Other"]}}])
@@ -94,13 +94,13 @@ def test_a_refused_label_counts_from_memory():
     world.put(manifest)
     world.cluster.remembered["default/pod"] = {REAL: world.decide(manifest, rules).mark}
     assert world.decide(manifest, rules, NOW + HOUR - 1).write is None
-    assert world.decide(manifest, rules, NOW + HOUR).write is Write.DELETE
-    assert world.decide(failed(), rules, NOW + HOUR).write is Write.MARK, "a new pod of the same name"
+    assert world.decide(manifest, rules, NOW + HOUR).write is DELETE
+    assert world.decide(failed(), rules, NOW + HOUR).write is MARK, "a new pod of the same name"
 
 
 def test_the_label_changes_no_selectors_answer():
     absent = {"matchExpressions": [{"key": "podsweep.io/marked", "operator": "DoesNotExist"}]}
-    assert verdict(marked(failed(), NOW), policy(EAGER | {"selector": absent})).write is Write.DELETE
+    assert verdict(marked(failed(), NOW), policy(EAGER | {"selector": absent})).write is DELETE
 
 
 @pytest.mark.parametrize(
@@ -147,9 +147,9 @@ def test_a_protected_pod_falls_to_the_next_rule():
 
 def test_a_dry_run_rule_reports_and_shadows_nothing():
     found = verdict(failed(), policy(EAGER | {"dryRun": True}, {"finished": {"after": "1d"}}))
-    assert (found.rule, [(r.rule, r.due) for r in found.rehearsals]) == ("rule-1", [("rule-0", NOW - HOUR)])
+    assert (found.rule, [(r.rule, r.due) for r in found.dry_runs]) == ("rule-1", [("rule-0", NOW - HOUR)])
     alone = verdict(marked(failed(), NOW - DAY), policy(EAGER | {"dryRun": True}))
-    assert (alone.action, alone.write) == (Action.KEEP, Write.UNMARK)
+    assert (alone.action, alone.write) == (Action.KEEP, UNMARK)
 
 
 def test_doubt_about_an_earlier_rule_holds_the_pod_and_its_label():
@@ -232,7 +232,7 @@ def test_scope(scope, claims):
 
 def test_the_policys_namespaces_bound_every_rule_and_unlabel_what_they_leave_out():
     found = verdict(marked(failed(), NOW), policy(EAGER, namespaces={"exclude": ["default"]}))
-    assert (found.action, found.write) == (Action.KEEP, Write.UNMARK)
+    assert (found.action, found.write) == (Action.KEEP, UNMARK)
 
 
 def test_an_excluded_kind_counts_among_any_of_the_owners():

@@ -1,9 +1,11 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.pacing import after_eviction, workload_of
-from policies.verdict import Action, Cause, Write
-from policies.view import View
+from policies.base.causes import Cause
+from policies.decision.pacing import after_eviction, workload_of
+from policies.spec.verdict import Action
+from policies.spec.writes import EVICT, MARK, UNMARK
+from policies.store.view import View
 from tests.decisions.world import (
     DAY,
     HOUR,
@@ -194,22 +196,22 @@ def test_the_clock_survives_a_flicker_but_evicts_only_during_a_match():
     lapse = verdict(marked(pod(restarts=21), since), PATIENT)
     assert (lapse.action, lapse.write, lapse.mark.since, lapse.mark.lapsed) == (
         Action.KEEP,
-        Write.MARK,
+        MARK,
         since,
         NOW,
     )
     waiting = verdict(marked(pod(restarts=21), since, lapsed=NOW - 599), PATIENT)
     assert (waiting.write, waiting.again) == (None, NOW + 1)
-    assert verdict(marked(looping(), since, lapsed=NOW - 599), PATIENT).write is Write.EVICT
+    assert verdict(marked(looping(), since, lapsed=NOW - 599), PATIENT).write is EVICT
 
 
 def test_a_match_before_the_due_time_clears_the_lapse():
     found = verdict(marked(looping(), NOW - 60, lapsed=NOW - 5, delete_after=NOW + 1740), PATIENT)
-    assert (found.write, found.mark.since, found.mark.lapsed) == (Write.MARK, NOW - 60, None)
+    assert (found.write, found.mark.since, found.mark.lapsed) == (MARK, NOW - 60, None)
 
 
 def test_ten_minutes_without_a_match_end_the_clock():
-    assert verdict(marked(pod(restarts=21), NOW - HOUR, lapsed=NOW - 600), PATIENT).write is Write.UNMARK
+    assert verdict(marked(pod(restarts=21), NOW - HOUR, lapsed=NOW - 600), PATIENT).write is UNMARK
     assert verdict(marked(looping(), NOW - HOUR, lapsed=NOW - 600), PATIENT).due == NOW + 1800
 
 
@@ -235,7 +237,7 @@ class Replicas:
         return self.world.decide(manifest, self.rules, now)
 
     def evict(self, manifest, now=NOW):
-        assert self.decide(manifest, now).write is Write.EVICT
+        assert self.decide(manifest, now).write is EVICT
         cluster = self.world.cluster
         record = cluster.pods.records[key_of(manifest)]
         cluster.evictions[workload_of(record)] = after_eviction(
@@ -257,7 +259,7 @@ def test_ready_pods_go_one_at_a_time(kind):
     replicas.world.put(pod("new", owner=replicas.parent, phase="Pending", created=NOW))
     assert replicas.decide(second).cause is Cause.PACING, "the replacement is not Ready"
     replicas.world.put(pod("new", owner=replicas.parent, created=NOW))
-    assert replicas.decide(second).write is Write.EVICT
+    assert replicas.decide(second).write is EVICT
 
 
 @pytest.mark.parametrize(
@@ -274,7 +276,7 @@ def test_the_groups_of_one_set_take_turns(kind, label):
     replicas = Replicas(owner("apps/v1", "ReplicaSet"), pod, OLD)
     world = replicas.world = World(*groups, first, second, stranger)
     replicas.evict(first)
-    assert (replicas.decide(second).cause, replicas.decide(stranger).write) == (Cause.PACING, Write.EVICT)
+    assert (replicas.decide(second).cause, replicas.decide(stranger).write) == (Cause.PACING, EVICT)
     leaving = stored(first, deletionTimestamp=objects.timestamp(NOW))
     assert World(*groups, leaving).decide(second, replicas.rules).cause is Cause.PACING, "after a restart"
     world.drop(first)
@@ -282,7 +284,7 @@ def test_the_groups_of_one_set_take_turns(kind, label):
     world.put(pod("pod-0", owner=groups[0], labels={label: "llm"}, ready=False, created=NOW))
     assert replicas.decide(second).cause is Cause.PACING, "the replacement is not Ready"
     world.put(pod("pod-0", owner=groups[0], labels={label: "llm"}, created=NOW))
-    assert replicas.decide(second).write is Write.EVICT
+    assert replicas.decide(second).write is EVICT
 
 
 def test_a_replicas_turn_is_decided_without_reading_each_sibling():

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.sandbox.objects import timestamp
-from policies.verdict import Action
+from policies.spec.verdict import Action
 from tests.decisions.world import DAY, HOUR, NOW, marked, owner, pod, policy, verdict
 
 CREATED, LONG_AGO, ENDED = NOW - 3 * DAY, NOW - 2 * DAY, NOW - HOUR

@@ -4,11 +4,12 @@ import random
 
 import pytest
 
-from controller.reconcile.requests import patch
+from controller.kube.requests import patch
+from controller.kube.resources import PODS
 from controller.sandbox import objects
 from policies.owners.job import TRACKING_FINALIZER
 from policies.records.workflow import STATUS_FINALIZER
-from policies.verdict import Write
+from policies.spec.writes import DELETE, EVICT, UNMARK
 from tests.decisions.world import DAY, HOUR, NOW, World, key_of, owner, pod, policy, stored
 
 RULES = [
@@ -145,12 +146,12 @@ def test_writes_settle_and_none_comes_before_the_owner_is_done(seed):
         for manifest in history.pods():
             for _ in range(5):
                 found = history.world.decide(manifest, history.rules, now)
-                if found.write not in (None, Write.UNMARK) and manifest["status"]["phase"] != "Running":
+                if found.write not in (None, UNMARK) and manifest["status"]["phase"] != "Running":
                     assert owner_is_done(manifest, history.world)
-                if found.write in (None, Write.DELETE, Write.EVICT):
+                if found.write in (None, DELETE, EVICT):
                     break
                 record = history.world.cluster.pods.records[key_of(manifest)]
-                manifest = merged(manifest, patch(record, found.write, "podsweep", found.mark).body)
+                manifest = merged(manifest, patch(PODS, record, found.write, "podsweep", found.mark).body)
             else:
                 pytest.fail(f"it never settles: {found}")
             assert found.write is None or found.due <= now

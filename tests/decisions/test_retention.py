@@ -1,9 +1,9 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.ranking import Ranking
 from policies.records.workflow import COMPLETED
-from policies.verdict import Action
+from policies.spec.verdict import Action
+from policies.store.ranking import Ranking
 from tests.decisions.world import DAY, NOW, REPLICA_SET, World, owner, pod, policy, stored
 
 

@@ -3,12 +3,12 @@
 import orjson
 
 from controller.sandbox import objects
-from policies.cluster import Cluster
-from policies.decide import decide
-from policies.file.load import load_policy
+from policies.base.times import format_time
+from policies.decision.decide import decide
+from policies.formats.policy.load import load_policy
 from policies.records.base import Kind
-from policies.times import format_time
-from policies.view import View
+from policies.store.cluster import Cluster
+from policies.store.view import View
 
 NOW = 1_800_000_000.0
 HOUR = 3600.0

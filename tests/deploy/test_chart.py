@@ -8,13 +8,13 @@ import pytest
 import yaml
 
 import policies
-from controller.runtime.permissions import pod_permissions
-from controller.upkeep.findings import Level
-from controller.upkeep.needs import Install, needs
-from policies.file.errors import PolicyError
-from policies.file.load import load_policy
+from controller.install.permissions import Install, pod_permissions
+from policies.decision.needs import needs
+from policies.formats.errors import PolicyError
+from policies.formats.policy.load import load_policy
 from policies.owners.builtin import BUILT_IN
 from policies.records.base import Source
+from policies.spec.needs import Severity
 from tests.deploy.chart import CHART, IMAGE, helm, one, policy_text, render
 from tests.deploy.every_rule import every_rule
 from tests.deploy.manifests import MANIFESTS, MODES, rendered
@@ -130,7 +130,7 @@ def test_a_policy_is_granted_all_that_run_and_check_ask_for(name):
     for needed in pod_permissions(policy, [], writes=True):
         assert needed.verb in verbs[f"{needed.group}/{needed.resource}"]
     for need in needs(Install(policy, None, (), "state", "podsweep", writes=True, leader_elect=False)):
-        if need.namespace is None and need.level >= Level.HOLDS:
+        if need.namespace is None and need.level >= Severity.HOLDS:
             assert verbs[resource_of(*need.kind)] >= set(need.verbs)
 
 

@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from controller.report.metrics import MOST_NAMESPACES, OTHER_NAMESPACES, Metrics
 from controller.sandbox.processes import free_port
+from controller.telemetry.metrics import MOST_NAMESPACES, OTHER_NAMESPACES, Metrics
 from tests.deploy.chart import CHART, one, policy_text, render
 from tests.deploy.every_rule import KEPT, break_gang, every_rule, populate
 from tests.deploy.test_alerts import RULES

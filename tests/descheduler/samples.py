@@ -2,7 +2,7 @@
 
 import yaml
 
-from policies.descheduler.convert import convert
+from policies.formats.descheduler.convert import convert
 from tests.descheduler.generator import policy
 
 PLAIN = """\

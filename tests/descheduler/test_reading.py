@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from policies.file.errors import PolicyError
-from policies.file.load import load_policy
-from policies.selector_text import parse_selector
+from policies.base.selector_text import parse_selector
+from policies.formats.errors import PolicyError
+from policies.formats.policy.load import load_policy
 from tests.descheduler.generator import generated
 from tests.descheduler.samples import PLAIN, converted, noted, written
 

@@ -3,8 +3,8 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.file.schema import Allowance
-from policies.verdict import Action
+from policies.spec.limits import Allowance
+from policies.spec.verdict import Action
 from tests.decisions.world import HOUR, NOW, owner, pod, stored, verdict
 from tests.descheduler.samples import converted, noted, written
 

@@ -6,10 +6,10 @@ from textwrap import indent
 import pytest
 import yaml
 
-from policies.descheduler.convert import convert, load_any
-from policies.file.errors import PolicyError
-from policies.file.load import load_policy
-from policies.file.recommended import RECOMMENDED_TEXT, recommended
+from policies.formats.descheduler.convert import convert, load_any
+from policies.formats.errors import PolicyError
+from policies.formats.policy.load import load_policy
+from policies.formats.policy.recommended import RECOMMENDED_TEXT, recommended
 from tests.descheduler.samples import PLAIN, converted, noted
 
 

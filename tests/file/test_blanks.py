@@ -5,9 +5,10 @@ import json
 import pytest
 from msgspec import inspect
 
-from policies.file.errors import PolicyError
-from policies.file.reader import choices, is_duration, type_info
-from policies.file.schema import RULE_KINDS, SELECTORS, Policy
+from policies.formats.errors import PolicyError
+from policies.formats.reader import choices, is_duration, type_info
+from policies.rules.registry import RULE_KINDS
+from policies.spec.policy import SELECTORS, Policy
 from tests.file.test_load import load, refusal
 
 HOLE = "HOLE"

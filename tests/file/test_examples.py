@@ -9,14 +9,14 @@ import jsonschema
 import pytest
 import yaml
 
-from policies.file.dump import dump_policy
-from policies.file.errors import PolicyError
-from policies.file.jsonschema import json_schema
-from policies.file.lint import warnings
-from policies.file.load import load_policy
-from policies.file.recommended import RECOMMENDED_TEXT, recommended
-from policies.file.schema import Protection
-from policies.file.states import STATES
+from policies.formats.errors import PolicyError
+from policies.formats.policy.dump import dump_policy
+from policies.formats.policy.jsonschema import json_schema
+from policies.formats.policy.lint import warnings
+from policies.formats.policy.load import load_policy
+from policies.formats.policy.recommended import RECOMMENDED_TEXT, recommended
+from policies.rules.conditions.states import STATES
+from policies.spec.policy import Protection
 
 ROOT = Path(__file__).parents[2]
 HEAD = "apiVersion: podsweep.io/v1\nkind: CleanupPolicy\n"

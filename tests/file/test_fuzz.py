@@ -7,14 +7,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.dumps import DumpError, read_dump
-from policies.durations import DURATION_PATTERN, LONGEST, format_duration, parse_duration, parse_go_duration
-from policies.file.dump import dump_policy
-from policies.file.errors import PolicyError
-from policies.file.lint import warnings
-from policies.file.load import load_policy
-from policies.selectors import OPERATORS, Requirement
-from policies.syntax import is_label_key
+from policies.base.durations import (
+    DURATION_PATTERN,
+    LONGEST,
+    format_duration,
+    parse_duration,
+    parse_go_duration,
+)
+from policies.base.selectors import OPERATORS, Requirement
+from policies.base.syntax import is_label_key
+from policies.formats.dumps.errors import DumpError
+from policies.formats.dumps.read import read_dump
+from policies.formats.errors import PolicyError
+from policies.formats.policy.dump import dump_policy
+from policies.formats.policy.lint import warnings
+from policies.formats.policy.load import load_policy
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 EXAMPLES = [path.read_bytes() for path in sorted(Path(__file__).parents[2].glob("examples/*.yaml"))]

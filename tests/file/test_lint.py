@@ -1,7 +1,7 @@
 import pytest
 
-from policies.file.lint import warnings
-from policies.file.load import load_policy
+from policies.formats.policy.lint import warnings
+from policies.formats.policy.load import load_policy
 
 DONE = "finished: {after: 1h}"
 

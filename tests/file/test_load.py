@@ -5,11 +5,16 @@ import textwrap
 import pytest
 import yaml
 
-from policies.file.dump import dump_policy, policy_hash
-from policies.file.errors import PolicyError
-from policies.file.load import load_policy
-from policies.file.schema import Argo, ConditionMatch, Filter, Finished, Keep, Policy, Rule
-from policies.selectors import Selector
+from policies.base.selectors import Selector
+from policies.formats.errors import PolicyError
+from policies.formats.policy.dump import dump_policy, policy_hash
+from policies.formats.policy.load import load_policy
+from policies.rules.argo import Argo
+from policies.rules.conditions.pod import ConditionMatch
+from policies.rules.finished import Finished
+from policies.rules.keep import Keep
+from policies.spec.keys import Filter
+from policies.spec.policy import Policy, Rule
 
 HEAD = "apiVersion: podsweep.io/v1\nkind: CleanupPolicy\n"
 CLEAN = f"""{HEAD}rules:

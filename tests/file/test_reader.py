@@ -1,8 +1,8 @@
 import msgspec
 import yaml
 
-from policies.file.documents import documents, embedded, line_of
-from policies.file.reader import read
+from policies.formats.documents import documents, embedded, line_of
+from policies.formats.reader import read
 
 
 class Plugin(msgspec.Struct):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from controller.cli.values import instant
-from policies.verdict import Cause
+from policies.base.causes import Cause
 from tests.decisions.world import pod, policy, verdict
 
 

@@ -2,15 +2,15 @@
 
 import math
 
-from controller.reconcile.requests import patch
+from controller.kube.requests import patch
 from controller.sandbox import objects
-from policies.decide import decide
+from policies.decision.decide import decide
+from policies.decision.gang import decide_gang
+from policies.decision.gang_reports import gangs, in_order
 from policies.gangs.membership import keys_of
 from policies.gangs.record import Memory, config_map
-from policies.gangs.report import gangs, in_order
-from policies.gangs.step import step
 from policies.records.base import Kind
-from policies.verdict import Write
+from policies.spec.writes import MARK, UNMARK
 from tests.decisions.world import NOW, World, key_of, policy
 
 AFTER, STABLE_FOR, GRACE, RESET_AFTER = 100, 60, 300, 3600
@@ -134,7 +134,7 @@ class Simulation(World):
     def _step(self, key):
         self.observed()
         outcome = self.ask(
-            lambda view: step(key, view, self.policy, self.now, self._last.get(key), self.denials)
+            lambda view: decide_gang(key, view, self.policy, self.now, self._last.get(key), self.denials)
         )
         self._reads[key], self._timers[key] = set(self.view.reads), outcome.again or math.inf
         self.reports[key] = outcome.reports
@@ -158,7 +158,7 @@ class Simulation(World):
         for manifest in self.pods():
             pod = self.cluster.pods.records[key_of(manifest)]
             verdict = self.ask(lambda view, pod=pod: decide(pod, view, self.policy, self.now))
-            if verdict.write in (Write.MARK, Write.UNMARK):
+            if verdict.write in (MARK, UNMARK):
                 self.patch(manifest, patch(pod, verdict.write, "podsweep", verdict.mark).body)
                 wrote = True
             elif verdict.write and self.deletions_left > 0:

@@ -6,7 +6,7 @@ import pytest
 
 from controller.sandbox import objects
 from controller.sandbox.admin import ApiError
-from policies.gangs.termination import CONFIRMED_FOR, Denial
+from policies.decision.termination import CONFIRMED_FOR, Denial
 from tests.gangs.live import gang_policy
 from tests.gangs.simulation import AFTER
 from tests.gangs.test_machine import LONG, half_terminated, healthy

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.sandbox import objects
-from policies.gangs.termination import CONFIRMED_FOR
+from policies.decision.termination import CONFIRMED_FOR
 from tests.gangs.simulation import AFTER, GRACE, RESET_AFTER, STABLE_FOR, Simulation, gang_rule
 from tests.gangs.workloads import (
     CRASHING,

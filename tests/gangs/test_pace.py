@@ -3,16 +3,17 @@
 import asyncio
 import itertools
 import time
-from pathlib import Path
 
 import orjson
 import pytest
 
+from controller.cache.cache import Cache
 from controller.reconcile.gangs import GangReconciler
-from controller.reconcile.hub import Active, Hub
-from controller.report.metrics import Metrics
-from controller.runtime.settings import Settings
+from controller.reconcile.writer import Active, Writer
+from controller.telemetry.gangs import GangReporter
+from controller.telemetry.metrics import Metrics
 from policies.records.pod import PODS
+from policies.store.cluster import Cluster
 from tests.decisions.world import pod, policy
 from tests.gangs.simulation import gang_rule
 
@@ -26,15 +27,16 @@ async def test_events_share_a_costly_step_and_none_is_lost(monkeypatch, cost, st
     readings = itertools.count()
     monkeypatch.setattr(time, "thread_time", lambda: next(readings) * cost)
     rule = gang_rule({"kinds": ["label"], "label": "gang", "minAvailable": PODS_IN_GANG}, dryRun=True)
-    settings, metrics = Settings(policy=Path(), state_namespace="podsweep"), Metrics()
-    hub = Hub(None, settings, Active(policy(rule), "", rehearsing=False), metrics, None, None)
-    hub.cluster.pods.doubt = None
-    gangs = GangReconciler(hub)
+    metrics, cluster = Metrics(), Cluster(state_namespace="podsweep")
+    cluster.pods.doubt = None
+    cache = Cache(None, cluster, (), None, None)
+    writer = Writer(None, Active(policy(rule), "", dry_run=False), 0, cache.is_synced_for)
+    gangs = GangReconciler(None, cache, writer, metrics, GangReporter(metrics, None, None), ())
     gangs.policy_changed()
     running = asyncio.create_task(gangs.run())
     for index in range(PODS_IN_GANG):
         record = PODS.decode(orjson.dumps(pod(f"pod-{index}", labels={"gang": "big"}, owner=None)))
-        hub.changed(PODS, record.key, hub.cluster.swap(hub.cluster.pods, record.key, record), urgent=True)
+        cache.changed(PODS, record.key, cluster.swap(cluster.pods, record.key, record), urgent=True)
         await asyncio.sleep(GAP)
     while not gangs.idle:  # noqa: ASYNC110 (as `--once` does)
         await asyncio.sleep(GAP)

@@ -5,10 +5,10 @@ from pathlib import Path
 import orjson
 import pytest
 
+from policies.base.causes import Cause
+from policies.decision.gang_reports import gangs, in_order
 from policies.gangs.record import RECORDS, GangRecord, Life, State, config_map, config_map_name
-from policies.gangs.report import gangs, in_order
-from policies.verdict import Cause
-from policies.view import View
+from policies.store.view import View
 from tests.gangs.simulation import Simulation
 from tests.gangs.workloads import WORKLOAD_1, Grove, ten_pods
 

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from controller.sandbox.plane import ControlPlane
-from policies.descheduler.convert import convert
-from policies.file.errors import PolicyError
+from policies.formats.descheduler.convert import convert
+from policies.formats.errors import PolicyError
 from tests.descheduler.generator import generated, policy
 from tests.operators.descheduler import differences
 from tests.operators.descheduler.pods import population

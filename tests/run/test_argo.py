@@ -8,8 +8,8 @@ import orjson
 import pytest
 
 from controller.sandbox import objects
+from policies.base.times import parse_time
 from policies.records.workflow import COMPLETED, POD_GC_STRATEGY, STATUS_FINALIZER
-from policies.times import parse_time
 from tests.decisions.argo_cases import CASES
 from tests.run.scene import EAGER, policy
 from tests.support.waiting import consistently, eventually

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from controller.sandbox import objects
-from policies.times import parse_time
+from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.run.test_failover import leads, pair
 from tests.run.test_live import LOOP, LOOPING

@@ -7,7 +7,7 @@ import pytest
 from controller.sandbox import objects
 from controller.sandbox.crds import crd
 from controller.sandbox.kubelet import FAILED, SUCCEEDED, Kubelet
-from policies.times import parse_time
+from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.support.waiting import consistently, eventually
 

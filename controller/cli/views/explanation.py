@@ -4,27 +4,18 @@ import math
 from collections.abc import Iterator
 
 from controller.cli.inputs import Chosen
-from controller.cli.terminal import Column, Screen
 from controller.cli.views import phrases
-from controller.survey.advice import advise
-from controller.survey.explanation import Explanation
-from controller.survey.notes import PAUSED
-from controller.survey.plan import removal_time
-from controller.survey.words import counted, relative
-from policies.file.schema import Policy
-from policies.names import MARKED
+from controller.plan.advice import advise
+from controller.plan.explanation import Explanation
+from controller.plan.notes import PAUSED
+from controller.terminal import Column, Screen
+from policies.base.causes import Cause
+from policies.base.names import MARKED
+from policies.base.times import format_time
+from policies.base.words import counted, relative
 from policies.records.pod import Pod
-from policies.times import format_time
-from policies.verdict import Action, Cause, Pass, Verdict, Write
-
-_NEXT = {
-    Write.MARK: "podsweep labels it",
-    Write.UNMARK: "podsweep takes its label off",
-    Write.COMPLETE: "podsweep gives it Argo's `completed` label",
-    Write.RELEASE: "podsweep takes Argo's finalizer off",
-    Write.DELETE: "podsweep deletes it",
-    Write.EVICT: "podsweep evicts it, if `limits` and disruption budgets allow",
-}
+from policies.spec.policy import Policy
+from policies.spec.verdict import Action, Skip, Verdict
 
 
 def _moment(instant: float, at: float) -> str:
@@ -34,7 +25,7 @@ def _moment(instant: float, at: float) -> str:
 
 
 def _headline(key: str, verdict: Verdict, at: float) -> tuple[str, str]:
-    due, done = removal_time(verdict), "evicted" if verdict.action is Action.EVICT else "deleted"
+    due, done = verdict.removal_time, "evicted" if verdict.action is Action.EVICT else "deleted"
     if verdict.cause is Cause.TERMINATING:
         return f"{key} is already being deleted.", "yellow"
     if due is None:
@@ -69,15 +60,15 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
     yield "Why", verdict.reason
     if verdict.rule:
         yield "Rule", verdict.rule
-    if verdict.cause not in (None, Cause.UNCLAIMED, Cause.TERMINATING):
-        yield "Guard", phrases.hold(verdict.cause)
-    if (due := removal_time(verdict)) is not None:
+    if verdict.cause and verdict.cause not in (Cause.UNCLAIMED, Cause.TERMINATING):
+        yield "Guard", verdict.cause.summary
+    if (due := verdict.removal_time) is not None:
         yield "Due", _moment(due, at)
         yield "Clock", verdict.clock or ""
     if first:
         yield "Next", phrases.handed_on(first)
     elif verdict.write:
-        yield "Next", _NEXT[verdict.write]
+        yield "Next", f"podsweep {verdict.write.words}"
     if verdict.again and verdict.again != due:
         yield "Review", f"{_moment(verdict.again, at)}, when time alone may change this"
     if isinstance(pod, Pod):
@@ -86,19 +77,19 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
             yield "Ended", _moment(pod.ended, at)
         yield "Label", _label(pod, name)
     for gang in gangs:
-        yield "Gang", f"{gang.name} is {phrases.gang_standing(gang, at)}"
+        yield "Gang", f"{gang.name} is {phrases.gang_status(gang, at)}"
     yield "Policy", str(chosen)
 
 
 def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tuple[str, str, str]]:
     for rule, outcome in explanation.trace:
-        if isinstance(outcome, Pass):
+        if isinstance(outcome, Skip):
             until = f" (until {_moment(outcome.again, at)})" if outcome.again else ""
             yield rule.name, "skips", outcome.reason + until
         elif rule.dry_run:
             yield rule.name, "dry run", f"would {phrases.fate(outcome, at)}: {outcome.reason}"
         else:
-            yield rule.name, "holds" if removal_time(outcome) is None else "claims", outcome.reason
+            yield rule.name, "holds" if outcome.removal_time is None else "claims", outcome.reason
     for rule in policy.rules[len(explanation.trace) :]:
         yield rule.name, "-", "not asked"
 

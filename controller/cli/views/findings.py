@@ -1,20 +1,21 @@
 """`check`'s findings."""
 
+from controller.check.findings import Finding
 from controller.cli.inputs import Chosen
-from controller.cli.terminal import Column, Screen
-from controller.upkeep.findings import Finding, Level
+from controller.terminal import Column, Screen
+from policies.spec.needs import Severity
 
 _LOOKS = {
-    Level.FAILS: ("FAILS", "red"),
-    Level.HOLDS: ("HOLDS", "red"),
-    Level.NOTE: ("note", "yellow"),
-    Level.OK: ("ok", "green"),
+    Severity.FAILS: ("FAILS", "red"),
+    Severity.HOLDS: ("HOLDS", "red"),
+    Severity.NOTE: ("note", "yellow"),
+    Severity.OK: ("ok", "green"),
 }
 
 
 def _print(screen: Screen, findings: list[Finding]) -> None:
-    for level, (word, style) in reversed(_LOOKS.items()):
-        rows = [(word.ljust(5), finding.text) for finding in findings if finding.level is level]
+    for severity, (word, style) in reversed(_LOOKS.items()):
+        rows = [(word.ljust(5), finding.text) for finding in findings if finding.severity is severity]
         screen.table([Column(style=style), Column()], rows)
 
 
@@ -32,10 +33,10 @@ def print_findings(
     else:
         _print(screen, admission)
     screen.blank()
-    worst = max(finding.level for finding in (*permissions, *(admission or ())))
-    if worst is Level.FAILS:
+    worst = max(finding.severity for finding in (*permissions, *(admission or ())))
+    if worst is Severity.FAILS:
         screen.text("podsweep cannot run this policy.", "bold")
-    elif worst is Level.HOLDS:
+    elif worst is Severity.HOLDS:
         screen.text("podsweep can run this policy, but some pods will stay that should go.", "bold")
     else:
         screen.text(f"podsweep can run this policy{'' if writes else ' as a dry run'}.", "bold")

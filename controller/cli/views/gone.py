@@ -2,11 +2,11 @@
 
 import time
 
-from controller.cli.terminal import Column, Screen
 from controller.kube.client import Client
 from controller.kube.errors import Forbidden
-from controller.survey.events import Event, podsweep_events
-from controller.survey.words import relative
+from controller.plan.events import Event, podsweep_events
+from controller.terminal import Column, Screen
+from policies.base.words import relative
 
 _MOST_EVENTS = 10
 

@@ -4,14 +4,14 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 
-from controller.cli.terminal import Screen
 from controller.cli.views.plan_report import Report
-from controller.survey.changes import change_of
-from controller.survey.plan import Outlook, Plan
-from policies.file.dump import policy_hash
+from controller.plan.changes import change_of
+from controller.plan.plan import Entry, Plan
+from controller.terminal import Screen
+from policies.base.times import format_time
+from policies.formats.policy.dump import policy_hash
 from policies.records.base import Record
-from policies.times import format_time
-from policies.verdict import Verdict
+from policies.spec.verdict import Verdict
 
 Fields = dict[str, object]
 
@@ -33,8 +33,8 @@ def _verdict(verdict: Verdict) -> Fields:
     }
 
 
-def _fate(outlook: Outlook, plan: Plan) -> Fields:
-    record, verdict = outlook
+def _fate(entry: Entry, plan: Plan) -> Fields:
+    record, verdict = entry
     first = plan.labelled_first.get(record.key)
     return _verdict(first) | {"then": _verdict(verdict)} if first else _verdict(verdict)
 
@@ -46,8 +46,8 @@ def _named(record: Record, fate: Fields) -> Fields:
 def _pods(plan: Plan, old_plan: Plan | None) -> Iterator[Fields]:
     for place, new in enumerate(plan.pods):
         fields = _named(new.record, _fate(new, plan))
-        if rehearsals := new.verdict.rehearsals:
-            fields["dryRun"] = [_verdict(rehearsal) for rehearsal in rehearsals]
+        if dry_runs := new.verdict.dry_runs:
+            fields["dryRun"] = [_verdict(dry_run) for dry_run in dry_runs]
         if old_plan:
             old = old_plan.pods[place]
             fields |= {"change": change_of(old.verdict, new.verdict, plan.at), "before": _fate(old, old_plan)}

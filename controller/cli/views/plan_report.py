@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from controller.cli.inputs import Chosen
-from controller.survey.plan import Plan
+from controller.plan.plan import Plan
 
 
 class Report(NamedTuple):

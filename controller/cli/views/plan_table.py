@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from controller.cli.terminal import Column, Screen
 from controller.cli.views import phrases
 from controller.cli.views.plan_report import Report
-from controller.survey.changes import Change, change_of
-from controller.survey.plan import Outlook, Plan, Stage, stage_of
-from controller.survey.words import counted
-from policies.times import format_time
-from policies.verdict import Cause, Verdict
+from controller.plan.changes import Change, change_of
+from controller.plan.plan import Entry, Plan, Stage, stage_of
+from controller.terminal import Column, Screen
+from policies.base.causes import Cause
+from policies.base.times import format_time
+from policies.base.words import counted
+from policies.spec.verdict import Verdict
 
 T = TypeVar("T")
 
@@ -41,32 +42,32 @@ class _Tables:
         self._order = {rule.name: place for place, rule in enumerate(plan.policy.rules)}
 
     def overview(self, notes: Sequence[str]) -> None:
-        stages: dict[Stage, list[Outlook]] = {stage: [] for stage in Stage}
-        for outlook in self._plan.pods:
-            stages[stage_of(outlook.verdict, self._at)].append(outlook)
-        rehearsed = [Outlook(pod, each) for pod, verdict in self._plan.pods for each in verdict.rehearsals]
+        stages: dict[Stage, list[Entry]] = {stage: [] for stage in Stage}
+        for entry in self._plan.pods:
+            stages[stage_of(entry.verdict, self._at)].append(entry)
+        dry_runs = [Entry(pod, each) for pod, verdict in self._plan.pods for each in verdict.dry_runs]
         now, later, held, unclaimed = (len(stages[stage]) for stage in Stage)
         self._screen.heading(
             f"{counted(len(self._plan.pods), 'pod')}: {now:,} due now, {later:,} due later, {held:,} held, "
             f"{unclaimed:,} unclaimed"
         )
-        self._summary([*(outlook for stage in _COUNTED for outlook in stages[stage]), *rehearsed])
+        self._summary([*(entry for stage in _COUNTED for entry in stages[stage]), *dry_runs])
         self._holds(stages[Stage.HELD])
         self._notes(notes)
         for stage, (title, style) in _SECTIONS.items():
-            self._outlooks(title, style, stages[stage])
-        self._outlooks("Dry run, so only reported", "cyan", rehearsed)
-        self._outlooks("Services", "yellow", self._plan.services)
+            self._entries(title, style, stages[stage])
+        self._entries("Dry run, so only reported", "cyan", dry_runs)
+        self._entries("Services", "yellow", self._plan.services)
         self._section(
             "Gangs",
             [Column(), Column(style="dim"), Column()],
             self._plan.gangs,
-            lambda gang: (f"{gang.namespace}/{gang.name}", gang.kind, phrases.gang_standing(gang, self._at)),
+            lambda gang: (f"{gang.namespace}/{gang.name}", gang.kind, phrases.gang_status(gang, self._at)),
         )
-        self._section("Unclaimed", [Column()], stages[Stage.UNCLAIMED], lambda outlook: (outlook.record.key,))
+        self._section("Unclaimed", [Column()], stages[Stage.UNCLAIMED], lambda entry: (entry.record.key,))
 
     def changes(self, old_plan: Plan, notes: Sequence[str]) -> None:
-        changed: dict[Change, list[tuple[Outlook, Verdict]]] = {change: [] for change in _CHANGES}
+        changed: dict[Change, list[tuple[Entry, Verdict]]] = {change: [] for change in _CHANGES}
         for new, old in zip(self._plan.pods, old_plan.pods, strict=True):
             if change := change_of(old.verdict, new.verdict, self._at):
                 changed[change].append((new, old.verdict))
@@ -93,14 +94,14 @@ class _Tables:
                 self._change,
             )
 
-    def _change(self, pair: tuple[Outlook, Verdict]) -> Sequence[str]:
+    def _change(self, pair: tuple[Entry, Verdict]) -> Sequence[str]:
         (pod, new), old = pair
         was = f"before: {phrases.fate(old, self._at)}" + (f" ({old.rule})" if old.rule else "")
         return phrases.fate(new, self._at), new.rule or _NO_RULE, pod.key, f"{was}; now: {new.reason}"
 
-    def _summary(self, outlooks: list[Outlook]) -> None:
+    def _summary(self, entries: list[Entry]) -> None:
         tallies: dict[str, dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
-        for pod, verdict in outlooks:
+        for pod, verdict in entries:
             tallies[verdict.rule or _NO_RULE][pod.namespace][stage_of(verdict, self._at)] += 1
         self._tallies(tallies, ["DUE NOW", "LATER", "HELD"])
 
@@ -132,12 +133,12 @@ class _Tables:
             rest.update(counts)
         yield f"({len(ranked) - _MOST_NAMESPACES:,} more)", rest
 
-    def _holds(self, held: list[Outlook]) -> None:
+    def _holds(self, held: list[Entry]) -> None:
         holds = Counter[tuple[str | None, Cause | None]]((verdict.rule, verdict.cause) for _, verdict in held)
         if holds:
             self._screen.blank()
             rows = [
-                (f"{count:,}", rule or _NO_RULE, phrases.hold(cause))
+                (f"{count:,}", rule or _NO_RULE, cause.summary if cause else "")
                 for (rule, cause), count in holds.most_common()
             ]
             self._screen.table([Column("HELD", right=True), Column("RULE"), Column("WHY")], rows)
@@ -147,21 +148,21 @@ class _Tables:
             self._screen.blank()
             self._screen.table([Column(style="yellow"), Column()], [("Note", note) for note in notes])
 
-    def _outlooks(self, title: str, style: str, outlooks: list[Outlook]) -> None:
-        def row(outlook: Outlook) -> Sequence[str]:
-            record, verdict = outlook
+    def _entries(self, title: str, style: str, entries: list[Entry]) -> None:
+        def row(entry: Entry) -> Sequence[str]:
+            record, verdict = entry
             first = self._plan.labelled_first.get(record.key)
             reason = f"{verdict.reason}; {phrases.handed_on(first)}" if first else verdict.reason
             return phrases.fate(verdict, self._at), verdict.rule or _NO_RULE, record.key, reason
 
-        def order(outlook: Outlook) -> tuple[float, int]:
-            verdict = outlook.verdict
+        def order(entry: Entry) -> tuple[float, int]:
+            verdict = entry.verdict
             return max(verdict.due or 0.0, self._at), self._order.get(verdict.rule or "", len(self._order))
 
         self._section(
             title,
             [Column(style=style), Column(), Column(), Column(style="dim")],
-            sorted(outlooks, key=order),
+            sorted(entries, key=order),
             row,
         )
 

@@ -1,7 +1,7 @@
 """One adapter per kind of gang."""
 
-from policies.file.schema import GangKind
 from policies.gangs.kinds import coscheduling, grove, label, leader_worker_set, volcano
+from policies.gangs.settings import GangKind
 from policies.gangs.shape import Adapter
 
 # A pod is in the first that claims it: those of Grove and LeaderWorkerSet may carry a PodGroup's marker too.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from policies.base.causes import Cause, Doubt
 from policies.gangs.kinds.grove_records import (
     CLIQUE_SETS,
     CLIQUES,
@@ -13,11 +14,10 @@ from policies.gangs.kinds.grove_records import (
     Size,
 )
 from policies.gangs.quorum import Quorum, met_since
-from policies.gangs.shape import DELETING, SCALED_IN, UPDATING, WHOLE, Adapter, Pause, Shape, Sighting, Unit
+from policies.gangs.shape import DELETING, SCALED_IN, UPDATING, WHOLE, Adapter, Observed, Pause, Shape, Unit
 from policies.records.base import Record, Source
 from policies.records.pod import Pod
-from policies.table import OwnerKey, by_owner
-from policies.verdict import Cause, Doubt
+from policies.store.table import OwnerKey, by_owner
 
 _SET, _REPLICA = "app.kubernetes.io/part-of", "grove.io/podcliqueset-replica-index"
 _GROUP, _GROUP_REPLICA = "grove.io/podcliquescalinggroup", "grove.io/podcliquescalinggroup-replica-index"
@@ -57,7 +57,7 @@ def _joined(name: str, minimum: int, parts: Sequence[Unit]) -> Unit:
 class _Replica:
     """Finds one replica's objects by the names that Grove gives them."""
 
-    def __init__(self, seen: Sighting, owner: CliqueSet) -> None:
+    def __init__(self, seen: Observed, owner: CliqueSet) -> None:
         self.seen, self.owner = seen, owner
         self.pods: dict[OwnerKey | None, list[Pod]] = {}
         for pod in seen.pods:
@@ -98,7 +98,7 @@ class _Replica:
         return group._replace(pause=_pause(found, size) or group.pause), replicas
 
 
-def _shape(seen: Sighting, owner: CliqueSet) -> Shape | None:
+def _shape(seen: Observed, owner: CliqueSet) -> Shape | None:
     index = int(seen.key.part)
     if index >= owner.replicas:
         return None
@@ -121,5 +121,5 @@ ADAPTER = Adapter(
     _shape,
     lambda key: f"{_SET}={key.name},{_REPLICA}={key.part}",
     (CLIQUE_SETS, SCALING_GROUPS, CLIQUES),
-    _unit_of,
+    unit_of=_unit_of,
 )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from policies.durations import parse_go_duration
+from policies.base.durations import parse_go_duration
 from policies.records.base import Json, Kind, Object, Record, Source, Wire
 
 
@@ -42,16 +42,16 @@ class _Replica(Wire):
     update_ended_at: str | None = None
 
 
-class _Progress(Wire):
+class _UpdateProgress(Wire):
     update_ended_at: str | None = None
     currently_updating: list[_Replica] | None = None
 
 
 class _Status(Wire):
     current_generation_hash: str | None = None
-    update_progress: _Progress | None = None
+    update_progress: _UpdateProgress | None = None
 
-    def running_update(self) -> _Progress | None:
+    def running_update(self) -> _UpdateProgress | None:
         return (
             self.update_progress
             if self.update_progress and not self.update_progress.update_ended_at

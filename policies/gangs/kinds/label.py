@@ -2,15 +2,15 @@
 
 import re
 
+from policies.base.names import MIN_AVAILABLE
 from policies.gangs.kinds.loose import loose_shape
 from policies.gangs.quorum import Quorum
-from policies.gangs.shape import Adapter, Pause, Shape, Sighting
-from policies.names import MIN_AVAILABLE
+from policies.gangs.shape import Adapter, Observed, Pause, Shape
 
 _UNCLEAR = Pause(f"its pods do not agree on one whole number in {MIN_AVAILABLE}", intended=False)
 
 
-def _shape(seen: Sighting, _owner: None) -> Shape:
+def _shape(seen: Observed, _owner: None) -> Shape:
     default = str(seen.body.min_available or "")
     stated = {pod.annotations.get(MIN_AVAILABLE, default).strip() for pod in seen.pods}
     text = stated.pop() if len(stated) == 1 else ""
@@ -22,4 +22,4 @@ def _shape(seen: Sighting, _owner: None) -> Shape:
 
 
 # It claims no pod by itself: the label comes from the rule.
-ADAPTER = Adapter(lambda _: None, _shape, lambda key: f"{key.part}={key.name}")
+ADAPTER = Adapter(lambda _: None, _shape, lambda key: f"{key.part}={key.name}", loose=True)

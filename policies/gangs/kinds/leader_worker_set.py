@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from policies.gangs.quorum import Quorum
-from policies.gangs.shape import DELETING, UPDATING, WHOLE, Adapter, Shape, Sighting, Unit
+from policies.gangs.shape import DELETING, UPDATING, WHOLE, Adapter, Observed, Shape, Unit
 from policies.records.base import Json, Kind, Object, Record, Source, Wire, WireCondition
 from policies.records.pod import Pod
 
@@ -54,7 +54,7 @@ def _claim(pod: Pod) -> tuple[str, str] | None:
     return (name, group) if name and group else None
 
 
-def _shape(seen: Sighting, owner: LeaderWorkerSet) -> Shape | None:
+def _shape(seen: Observed, owner: LeaderWorkerSet) -> Shape | None:
     numbered = _NUMBER.fullmatch(seen.key.part) is not None
     if numbered and int(seen.key.part) >= owner.replicas:
         return None

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from policies.base.causes import Cause, Doubt
 from policies.gangs.quorum import Quorum, met_since, succeeded
 from policies.gangs.replicas import wanted
-from policies.gangs.shape import FINISHED, NOTHING_MISSING, UPDATING, WHOLE, Pause, Shape, Sighting, Unit
+from policies.gangs.shape import FINISHED, NOTHING_MISSING, UPDATING, WHOLE, Observed, Pause, Shape, Unit
 from policies.owners.guard import FIXED
 from policies.records.core import STATEFUL_SET, WORKLOADS
 from policies.records.pod import PODS, Pod
-from policies.table import by_owner
-from policies.verdict import Cause, Doubt
-from policies.view import View
+from policies.store.table import by_owner
+from policies.store.view import View
 
 _ON_LEFTOVERS = Pause("only the pods of an earlier run make up its minimum", forgets=False)
 
@@ -85,7 +85,7 @@ def _size(quorum: Quorum) -> int:
     return quorum.parts[0].minimum if quorum.parts else quorum.minimum
 
 
-def _pause(seen: Sighting, live: Sequence[Pod], quorum: Quorum) -> Pause | None:
+def _pause(seen: Observed, live: Sequence[Pod], quorum: Quorum) -> Pause | None:
     if _size(quorum) < 1:
         return Pause("it has no minimum")
     if _updating(live):
@@ -99,7 +99,7 @@ def _pause(seen: Sighting, live: Sequence[Pod], quorum: Quorum) -> Pause | None:
     return UPDATING if _outdated(live, seen.view) else None
 
 
-def loose_shape(seen: Sighting, quorum: Quorum, terms: Iterable[str], pause: Pause | None) -> Shape:
+def loose_shape(seen: Observed, quorum: Quorum, terms: Iterable[str], pause: Pause | None) -> Shape:
     """`terms` are what the gang's definition adds to its revision."""
     live = [pod for pod in seen.pods if not pod.finished]
     # Another owner's pods under the same name are another gang, whose health has yet to be seen.

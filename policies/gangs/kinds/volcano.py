@@ -3,7 +3,7 @@
 from policies.gangs.kinds.loose import loose_shape
 from policies.gangs.kinds.pod_group import PodGroup, parse_pod_group
 from policies.gangs.quorum import Quorum
-from policies.gangs.shape import Adapter, Pause, Shape, Sighting
+from policies.gangs.shape import Adapter, Observed, Pause, Shape
 from policies.records.base import Kind, Source
 from policies.records.pod import Pod
 
@@ -21,7 +21,7 @@ def _claim(pod: Pod) -> tuple[str, str] | None:
     return (name, "") if name else None
 
 
-def _shape(seen: Sighting, group: PodGroup) -> Shape:
+def _shape(seen: Observed, group: PodGroup) -> Shape:
     parts = [Quorum("it", group.minimum, seen.pods, batch=True)]
     # Where the tasks' minimums add up to more than the whole's, the gang was admitted without them.
     if sum(group.task_minimums.values()) <= group.minimum:
@@ -38,4 +38,4 @@ def _shape(seen: Sighting, group: PodGroup) -> Shape:
 
 
 # No selector finds an annotation.
-ADAPTER = Adapter(_claim, _shape, lambda _: "", (POD_GROUPS,))
+ADAPTER = Adapter(_claim, _shape, lambda _: "", (POD_GROUPS,), loose=True)

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from controller.sandbox.kubelet import Kubelet
+from policies.base.times import parse_time
 from policies.records.workflow import COMPLETED
-from policies.times import parse_time
 from tests.operators.argo.controller import API, NAMESPACE
 from tests.operators.argo.executor import Executor, retry, step_of
 from tests.operators.argo.workflows import flows

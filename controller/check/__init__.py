@@ -1,0 +1,1 @@
+"""`check`: tries an install's permissions and admission."""

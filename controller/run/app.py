@@ -1,0 +1,222 @@
+"""`podsweep run`: puts the parts together, and takes them apart in the right order."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import secrets
+import signal
+import socket
+from collections.abc import Callable, Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from controller.cache.cache import Cache
+from controller.install.permissions import Install, missing, permissions
+from controller.install.policy_source import Fetched, read_policy_bytes
+from controller.kube.client import Client, connect
+from controller.kube.errors import KubeError
+from controller.kube.lease import Elector
+from controller.logs import log, logger
+from controller.reconcile.evictions import Evictions
+from controller.reconcile.gangs import GangReconciler
+from controller.reconcile.objects import ObjectReconciler
+from controller.reconcile.reconciler import Reconciler
+from controller.reconcile.writer import Active, Writer
+from controller.run import health
+from controller.run.once import finish_once
+from controller.run.reload import Reloader, activate
+from controller.settings import Failure, Settings
+from controller.telemetry.events import Events
+from controller.telemetry.gangs import GangReporter
+from controller.telemetry.metrics import Metrics
+from controller.telemetry.reporters import PodReporter, ServiceReporter
+from policies.decision.targets import TARGETS
+from policies.formats.errors import InputError
+from policies.formats.policy.load import load_policy
+from policies.records.kubeflow import Service
+from policies.records.pod import Pod
+from policies.spec.needs import Severity
+from policies.spec.policy import Policy
+from policies.store.cluster import Cluster
+from policies.store.topics import MayWrite
+
+# Hears how many pods have gone, and of how many.
+ShowRemovals = Callable[[int, int], None]
+
+# Together well within the 30 s that a pod has to stop.
+_DRAIN = 10.0
+_FLUSH = 3.0
+# Their message says all. Any other error is a fault in podsweep.
+_EXPECTED = (Failure, KubeError, InputError)
+
+
+async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetched, Policy]:
+    fetched = await read_policy_bytes(settings.policy, client)
+    return fetched, load_policy(fetched.data, str(settings.policy))
+
+
+async def _require_permissions(client: Client, install: Install) -> None:
+    """Any other that is missing only holds some pods."""
+    essential = (each for each, need in permissions(install).items() if need.severity is Severity.FAILS)
+    if lacking := await missing(client, essential):
+        raise Failure(
+            f"missing permission to {', '.join(map(str, lacking))}; `podsweep check` lists all that is needed"
+        )
+
+
+class _Controller:
+    def __init__(
+        self, settings: Settings, client: Client, active: Active, metrics: Metrics, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._settings, self._client, self._metrics, self._tasks = settings, client, metrics, tasks
+        self._identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{secrets.token_hex(4)}"
+        self._state_namespace = settings.state_namespace or client.namespace
+        self._background: list[asyncio.Task[None]] = []
+
+        cluster = Cluster(settings.name, self._state_namespace)
+        self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, metrics.queue("owners"))
+        self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for)
+        self._events = events = Events(client, self._identity, gather_for=60.0 if settings.once else 1.0)
+        self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
+        gangs = GangReporter(metrics, events, cache.watches.resource_of)
+        self._reconcilers: list[Reconciler[Any]] = [
+            ObjectReconciler(TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions),
+            ObjectReconciler(
+                TARGETS[Service], 8, cache, writer, metrics, ServiceReporter(metrics), evictions
+            ),
+            GangReconciler(client, cache, writer, metrics, gangs, settings.namespaces),
+        ]
+
+    async def serve(self, address: tuple[str, int], stack: contextlib.AsyncExitStack) -> None:
+        from controller.telemetry.http import serve  # the server half of aiohttp is not needed otherwise
+
+        alive, ready = (
+            partial(health.stuck, self._metrics),
+            partial(health.unready, self._cache.cluster, self._writer),
+        )
+        try:
+            await stack.enter_async_context(serve(address, self._metrics.registry, alive, ready))
+        except OSError as error:
+            raise Failure(f"cannot listen on {address[0]}:{address[1]}: {error.strerror}") from error
+
+    async def run(self, first: Fetched, progress: ShowRemovals | None) -> None:
+        """Until `--once` is done, or the task is cancelled."""
+        settings, cache, writer, reconcilers = self._settings, self._cache, self._writer, self._reconcilers
+        elector = self._elect() if settings.leader_elect else None
+        health.export(self._metrics, cache.watches.running, writer, settings.name)
+        reloader = Reloader(
+            settings, self._client, cache, writer, reconcilers, self._metrics, self._events, first
+        )
+        self._spawn(reloader.follow(), "policy")
+        self._spawn(reloader.drop_unread_watches(), "unread-watches")
+        self._spawn(cache.lookups.run(), "owner-lookups")
+        self._spawn(self._events.run(), "events")
+        self._spawn(self._metrics.measure_loop_lag(), "loop-lag")
+        workers = [self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers]
+        try:
+            await (
+                finish_once(cache, writer, reconcilers, self._pods, progress)
+                if settings.once
+                else asyncio.Future()
+            )
+        finally:
+            await self._stop(workers, elector)
+
+    def _spawn(self, job: Coroutine[None, None, None], name: str) -> asyncio.Task[None]:
+        self._background.append(self._tasks.create_task(job, name=name))
+        return self._background[-1]
+
+    def _elect(self) -> Elector:
+        elector = Elector(
+            self._client,
+            self._state_namespace,
+            self._settings.name,
+            self._identity,
+            lambda _: self._cache.announce(MayWrite()),
+        )
+        self._writer.leading = elector.leading
+        self._spawn(elector.run(), "lease")
+        return elector
+
+    async def _stop(self, workers: list[asyncio.Task[None]], elector: Elector | None) -> None:
+        """No write starts, those under way end, and only then does another replica get the lease."""
+        self._writer.stopping = True
+        for reconciler in self._reconcilers:
+            reconciler.shut_down()
+        await asyncio.wait(workers, timeout=_DRAIN)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._events.flush(), _FLUSH)
+        self._cache.watches.close()
+        for task in self._background:
+            task.cancel()
+        await asyncio.wait(self._background)
+        if elector:
+            await elector.release()
+
+
+async def _run(settings: Settings, progress: ShowRemovals | None) -> None:
+    # A bad file is told before any cluster is asked for.
+    config_map = None if isinstance(settings.policy, Path) else settings.policy
+    loaded = None if config_map else await _first_policy(settings, None)
+    metrics = Metrics()
+    async with contextlib.AsyncExitStack() as stack:
+        client = await stack.enter_async_context(
+            connect(settings.kubeconfig, settings.context, metrics.observe_request)
+        )
+        metrics.host = client.host
+        first, policy = loaded or await _first_policy(settings, client)
+        active = activate(policy, settings, paused=bool(first.paused))
+        state_namespace = settings.state_namespace or client.namespace
+        install = Install(
+            policy,
+            config_map,
+            settings.namespaces,
+            state_namespace,
+            settings.name,
+            not active.dry_run,
+            settings.leader_elect,
+        )
+        await _require_permissions(client, install)
+        controller = _Controller(
+            settings, client, active, metrics, await stack.enter_async_context(asyncio.TaskGroup())
+        )
+        if settings.listen:
+            await controller.serve(settings.listen, stack)
+        log(
+            logging.INFO,
+            "starting",
+            server=client.server,
+            name=settings.name,
+            namespaces=settings.namespaces or "all",
+        )
+        # What was imported stays for good, and need not be walked by each collection.
+        gc.freeze()
+        # Records hold no cycles, so frequent collections would find nothing.
+        gc.set_threshold(20_000)
+        await controller.run(first, progress)
+
+
+async def run(settings: Settings, progress: ShowRemovals | None = None) -> None:
+    """Returns after SIGTERM or SIGINT, or when `--once` is done."""
+    await _until_signal(asyncio.create_task(_run(settings, progress), name="run"))
+
+
+async def _until_signal(task: asyncio.Task[None]) -> None:
+    def stop() -> None:
+        if not task.cancelling():
+            log(logging.INFO, "stopping")
+            task.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    try:
+        await task
+    except asyncio.CancelledError:
+        pass
+    except Exception as error:
+        if ExceptionGroup("", [error]).split(_EXPECTED)[1]:
+            logger.exception("unexpected error; exiting")
+        raise

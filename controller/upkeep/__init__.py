@@ -1,1 +1,0 @@
-"""Before and after a controller runs: checking an install, and taking its marks away."""

@@ -1,0 +1,1 @@
+"""Names, times, durations, selectors and text. Nothing here knows of a policy."""

@@ -1,0 +1,103 @@
+"""The one decision. `run`, `plan` and `explain` all call `decide()`."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from policies.base.causes import Cause, Doubt
+from policies.base.names import KEEP
+from policies.base.times import earlier
+from policies.decision import marking
+from policies.decision.targets import TARGETS, Target
+from policies.records.base import Record, Unreadable
+from policies.records.marks import Markable
+from policies.spec.policy import Policy, Rule
+from policies.spec.rule_kind import Case
+from policies.spec.scope import covers_namespace, outside_own_scope
+from policies.spec.verdict import UNCLAIMED, Action, Answer, Hold, Skip, Verdict
+from policies.spec.writes import UNMARK
+from policies.store.view import View
+
+# Each rule that was asked, in order, with its answer.
+Trace = list[tuple[Rule, Skip | Verdict]]
+
+_TERMINATING = Verdict(Action.KEEP, "it is already being deleted", cause=Cause.TERMINATING)
+
+
+def untouchable(record: Markable, policy: Policy) -> str | None:
+    """Why no rule may have this object."""
+    if record.kept:
+        return f"it has {KEEP}"
+    if why := TARGETS[type(record)].untouchable(record):
+        return why
+    if policy.namespaces and not covers_namespace(policy.namespaces, record.namespace):
+        return "its namespace is outside the policy's `namespaces`"
+    return None
+
+
+def _answer(case: Case[Any], target: Target[Any]) -> Answer:
+    answer = target.before_rule(case) or case.rule.body.answer(case)
+    return answer if isinstance(answer, Skip) else target.after_rule(case, answer)
+
+
+def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -> Skip | Verdict:
+    body, target = rule.body, TARGETS[type(record)]
+    if body.traits.removal and target.source not in body.traits.takes:
+        return Skip(f"it takes no {target.noun}")
+    if outside := outside_own_scope(rule, record):
+        return outside
+    skipped = body.skips(record, now)
+    may_linger = (record.mark or view.cluster.marks.unwritten) and body.lingers(record)
+    if skipped and not may_linger:
+        return skipped
+    case = Case(record, rule, view, policy, now)
+    try:
+        answer = skipped or _answer(case, target)
+        if isinstance(answer, Skip) and may_linger and not answer.protection:
+            answer = marking.lingering(case, answer)
+        if isinstance(answer, Skip):
+            return answer
+        return marking.held(answer, case) if isinstance(answer, Hold) else marking.scheduled(answer, case)
+    except Doubt as doubt:
+        return Verdict(Action.KEEP, doubt.reason, rule.name, doubt.cause)
+
+
+def _first_claim(record: Markable, view: View, policy: Policy, now: float, trace: Trace | None) -> Verdict:
+    verdict, again, dry_runs = UNCLAIMED, None, []
+    for rule in policy.rules:
+        outcome = _ask(rule, record, view, policy, now)
+        if trace is not None:
+            trace.append((rule, outcome))
+        if outcome.again is not None:
+            again = earlier(again, outcome.again)
+        if isinstance(outcome, Skip):
+            if outcome.protection and verdict is UNCLAIMED:
+                verdict = Verdict(Action.KEEP, f"rule {rule.name}: {outcome.reason}", cause=Cause.PROTECTED)
+        elif rule.dry_run:
+            dry_runs.append(outcome)
+        else:
+            verdict = outcome
+            break
+    if again == verdict.again and not dry_runs:
+        return verdict
+    return replace(verdict, again=again, dry_runs=tuple(dry_runs))
+
+
+def decide(record: Record, view: View, policy: Policy, now: float, trace: Trace | None = None) -> Verdict:
+    """Rules are tried in order, and the first that claims the object decides, even if only to hold it."""
+    if isinstance(record, Unreadable):
+        return Verdict(Action.KEEP, f"it is unreadable: {record.problem}", cause=Cause.MALFORMED)
+    assert isinstance(record, Markable)
+    why = untouchable(record, policy)
+    if record.terminating:
+        if why or not any(rule.body.frees(record) for rule in policy.rules):
+            return _TERMINATING
+        verdict = _first_claim(record, view, policy, now, trace)
+        return verdict if verdict.cause is Cause.TERMINATING else _TERMINATING
+    if why:
+        verdict = Verdict(Action.KEEP, why, cause=Cause.UNTOUCHABLE)
+    else:
+        verdict = _first_claim(record, view, policy, now, trace)
+    if verdict.rule is None and marking.own_mark(record, view):
+        return replace(verdict, write=UNMARK)
+    return verdict

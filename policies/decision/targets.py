@@ -1,0 +1,102 @@
+"""The kinds of object that are judged and removed, with what holds for each under every rule."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic
+
+from policies.base.causes import Cause
+from policies.owners.guard import owed_to_owner, owner_hold, owner_margins, owners_asked
+from policies.records.base import Record, Source
+from policies.records.kubeflow import REPLICA_INDEX, REPLICA_SERVICES, TRAINING_JOBS, Service
+from policies.records.pod import PODS, Pod
+from policies.rules.protections import protection, protection_reads
+from policies.spec.needs import Need, Severity, of_owners, to_judge
+from policies.spec.policy import Policy, Rule
+from policies.spec.rule_kind import Case, Pods, R
+from policies.spec.scope import outside_surroundings
+from policies.spec.verdict import Answer, Hold, Removal, Skip, Wait
+from policies.spec.writes import Write
+
+
+class Target(Generic[R]):
+    noun: ClassVar[str]
+    labelled: ClassVar[bool] = True  # whether it gets podsweep's label before it goes
+    missing_permission: ClassVar[tuple[str, Severity]]  # what happens without the rights on these objects
+    source: Source[R]
+
+    def untouchable(self, record: R) -> str | None:
+        """Why no rule may have it."""
+        return None
+
+    def before_rule(self, case: Case[R]) -> Skip | Hold | None:
+        """Checks the part of the rule's scope that needs other objects."""
+        return outside_surroundings(case.rule, case.record.namespace, "", case.view)
+
+    def after_rule(self, case: Case[R], answer: Hold | Removal) -> Answer:
+        """May overrule a rule that claims it."""
+        return answer
+
+    def margins(self, case: Case[R], labelled: float) -> Iterable[Wait]:
+        """The least that it waits, whatever the rule says."""
+        return ()
+
+    def before_removal(self, record: R) -> Write | None:
+        return None
+
+    def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
+        """What the methods above read."""
+        return ()
+
+
+class _Pods(Target[Pod]):
+    noun, source = "pod", PODS
+    missing_permission = "the controller does not start", Severity.FAILS
+
+    def untouchable(self, record: Pod) -> str | None:
+        if record.spec.static:
+            return "it is a static pod"
+        if not record.finished and record.labels.get("app.kubernetes.io/name") == "podsweep":
+            return "it is podsweep's own"
+        return None
+
+    def before_rule(self, case: Case[Pod]) -> Skip | None:
+        return outside_surroundings(case.rule, case.record.namespace, case.record.node, case.view)
+
+    def after_rule(self, case: Case[Pod], answer: Hold | Removal) -> Answer:
+        if protected := protection(case):
+            return protected
+        return (isinstance(answer, Removal) and case.record.finished and owner_hold(case)) or answer
+
+    def margins(self, case: Case[Pod], labelled: float) -> Iterable[Wait]:
+        return owner_margins(case, labelled)
+
+    def before_removal(self, record: Pod) -> Write | None:
+        return owed_to_owner(record)
+
+    def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
+        traits = rule.body.traits
+        yield from (to_judge(rule, source) for source in protection_reads(rule))
+        if_done = Pods.FINISHED in traits.removes or "activeOwner" in rule.protections
+        yield from of_owners(rule, traits.owners or owners_asked(policy, if_done=if_done))
+
+
+class _Services(Target[Service]):
+    """The Service of a training job's replica goes with its pod, also when that is already gone."""
+
+    noun, source, labelled = "service", REPLICA_SERVICES, False
+    missing_permission = "training jobs' Services stay", Severity.HOLDS
+
+    def untouchable(self, record: Service) -> str | None:
+        owned = len(record.owners) == 1 and record.owners[0].kind in TRAINING_JOBS
+        return None if owned and REPLICA_INDEX in record.labels else "it is no replica's Service"
+
+    def before_rule(self, case: Case[Service]) -> Skip | Hold | None:
+        service, rule, view, _, _ = case
+        if rule.dry_run:
+            return Skip("a dry run removes no pod")
+        pod = view.find(PODS, service.namespace, service.name)
+        if pod and not pod.terminating:
+            return Hold(Cause.RETAINED, "its pod is still there")
+        return outside_surroundings(rule, service.namespace, pod.node if pod else "", view)
+
+
+TARGETS: dict[type[Record], Target[Any]] = {Pod: _Pods(), Service: _Services()}

@@ -1,6 +1,0 @@
-"""Splits what `kubectl get -o json` or `-o yaml` wrote into each object's kind and JSON."""
-
-from policies.dumps.errors import DumpError
-from policies.dumps.read import read_dump
-
-__all__ = ["DumpError", "read_dump"]

@@ -1,1 +1,0 @@
-"""The policy file: its schema, and how text becomes a `Policy`."""

@@ -1,0 +1,1 @@
+"""Files: the policy, dumps of a cluster, and descheduler's policies."""

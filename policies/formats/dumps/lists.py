@@ -1,0 +1,74 @@
+"""The objects in one document, be that a List, a typed list or a single object."""
+
+from collections.abc import Iterator
+
+import msgspec
+import orjson
+
+from policies.formats.dumps.errors import NOT_A_DUMP, TRUNCATED
+from policies.records.base import Json, Kind
+
+Found = tuple[Kind, Json]
+
+
+class _Meta(msgspec.Struct, gc=False):
+    name: str | None = None
+    more: str | None = msgspec.field(default=None, name="continue")
+
+
+class _Typed(msgspec.Struct, rename="camel", gc=False):
+    api_version: str | None = None
+    kind: str | None = None
+
+
+class Document(_Typed):
+    metadata: _Meta | None = None
+    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
+
+
+class BadItem(ValueError):
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
+        self.index = index
+
+
+_decode_typed = msgspec.json.Decoder(_Typed).decode
+
+
+def _item(raw: Json, listed: _Typed) -> Found:
+    try:
+        own = _decode_typed(raw)
+    except ValueError:
+        raise ValueError(NOT_A_DUMP) from None
+    version, kind = own.api_version or listed.api_version, own.kind or listed.kind
+    if not version or not kind:
+        raise ValueError(f"this item has no `{'apiVersion' if kind else 'kind'}`, and its list names none")
+    if not own.api_version:  # some records depend on the version
+        body = bytes(raw)[:-1].rstrip()
+        raw = b'%s%s"apiVersion":%s}' % (body, b"" if body == b"{" else b",", orjson.dumps(version))
+    return Kind.of(version, kind), raw
+
+
+def objects_in(document: Document, whole: Json) -> Iterator[Found]:
+    """Raises BadItem for one item, and ValueError for the document."""
+    kind, meta = document.kind or "", document.metadata or _Meta()
+    if not kind.endswith("List") or meta.name:
+        if document.items is not msgspec.UNSET and not meta.name:
+            raise ValueError(f"{TRUNCATED}: it has `items`, but not the `kind: List` that follows them")
+        if kind in ("Status", "Table") or not (kind or document.api_version):
+            raise ValueError(NOT_A_DUMP)
+        if not (kind and document.api_version and meta.name):
+            raise ValueError(f"{TRUNCATED}, or this object lacks `apiVersion`, `kind` or `metadata.name`")
+        yield Kind.of(document.api_version, kind), whole
+        return
+    if meta.more:
+        raise ValueError(f"{TRUNCATED}: it is one page of a longer list, as `metadata.continue` shows")
+    if document.items is msgspec.UNSET:
+        raise ValueError(f"{TRUNCATED}: the list has no `items`")
+    # A plain List's own version says nothing of its items.
+    listed = _Typed() if kind == "List" else _Typed(document.api_version, kind.removesuffix("List"))
+    for index, raw in enumerate(document.items or ()):
+        try:
+            yield _item(raw, listed)
+        except ValueError as error:
+            raise BadItem(index, str(error)) from None

@@ -1,0 +1,1 @@
+"""The policy file: how text becomes a `Policy`, and back."""

@@ -1,0 +1,1 @@
+"""The conditions of `finished` and `live` rules. `table.py` lists them all."""

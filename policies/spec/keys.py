@@ -1,0 +1,32 @@
+"""The types of a policy's keys. A field's name is its key in camel case, and its annotation its schema."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+Duration = Annotated[float, Meta(extra={"duration": True})]  # seconds
+Count = Annotated[int, Meta(ge=0)]
+Status = Literal["True", "False", "Unknown"]
+
+
+def doc(text: str, **extra: object) -> Meta:
+    """`may_be_blank=True` marks a key whose default cannot widen a deletion; `words` lists its values."""
+    return Meta(description=text, extra=extra)
+
+
+class Section(
+    msgspec.Struct,
+    frozen=True,
+    rename="camel",
+    forbid_unknown_fields=True,
+    omit_defaults=True,
+    kw_only=True,
+    dict=True,  # for cached properties
+):
+    pass
+
+
+class Filter(Section, frozen=True, kw_only=True):
+    include: Annotated[tuple[str, ...] | None, doc("Only these. Leave it out for all.")] = None
+    exclude: Annotated[tuple[str, ...], doc("Never these, even if included.")] = ()

@@ -1,0 +1,41 @@
+"""The policy's `limits`, and the counters that one removal draws on."""
+
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+
+from policies.spec.keys import Count, Duration, Section, doc
+from policies.spec.verdict import Action
+
+
+class Allowance(Section, frozen=True, kw_only=True):
+    total: Annotated[Count | None, doc("The most in one window. 0 allows none.")] = None
+    per_namespace: Annotated[Count | None, doc("The most in one window and namespace.")] = None
+    per_node: Annotated[Count | None, doc("The most in one window on one node.")] = None
+
+
+DEFAULT_EVICTIONS = 30
+
+
+class Limits(Section, frozen=True, kw_only=True):
+    window: Annotated[Duration, doc("The time over which removals are counted.")] = 60.0
+    # `total` is DEFAULT_EVICTIONS when unset, so that adding `perNode` never lifts it.
+    evictions: Annotated[Allowance, doc("For live pods. `total` is 30 unless set.")] = Allowance()
+    deletions: Annotated[Allowance, doc("For deleted pods. No limit unless set.")] = Allowance()
+
+    def drawn_on(self, action: Action, namespace: str, nodes: Iterable[str]) -> "list[Draw]":
+        """A gang is one eviction, on each of its nodes."""
+        evicts = action is Action.EVICT
+        allowance = self.evictions if evicts else self.deletions
+        total = DEFAULT_EVICTIONS if evicts and allowance.total is None else allowance.total
+        scopes = [
+            *((("node", node), allowance.per_node) for node in nodes if node),
+            (("namespace", namespace), allowance.per_namespace),
+            (("total", ""), total),
+        ]
+        return [Draw((action, *scope), most, self.window) for scope, most in scopes if most is not None]
+
+
+class Draw(NamedTuple):
+    bucket: tuple[str, str, str]  # the action, the scope, and the node's or namespace's name
+    allowed: int
+    window: float

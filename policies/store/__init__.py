@@ -1,0 +1,1 @@
+"""The cached cluster, and the view through which a decision reads it."""

@@ -1,0 +1,65 @@
+"""What a decision can depend on. It notes each topic that it reads, and is made again when one changes."""
+
+from collections.abc import Callable, Hashable
+
+import msgspec
+
+from policies.records.base import Record, Source
+
+
+class Topic(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class Synced(Topic, frozen=True, gc=False):
+    """Whether a source's table is whole and current."""
+
+    source: Source[Record]
+
+
+class Named(Topic, frozen=True, gc=False):
+    """Whatever object has this key."""
+
+    source: Source[Record]
+    key: str
+
+
+class Identified(Topic, frozen=True, gc=False):
+    """One object, such as an owner."""
+
+    uid: str
+
+
+class Part(Topic, frozen=True, gc=False):
+    """One part of an object, such as a workflow's node."""
+
+    uid: str
+    name: str
+
+
+class Bucket(Topic, frozen=True, gc=False):
+    """All the objects for which an index gives this value."""
+
+    source: Source[Record]
+    index: Callable[[Record], Hashable | None]
+    value: Hashable
+
+
+class Rank(Topic, frozen=True, gc=False):
+    """Whether a pod is among its owner's newest."""
+
+    key: str
+
+
+class LastEviction(Topic, frozen=True, gc=False):
+    workload: str
+
+
+class CaughtUp(Topic, frozen=True, gc=False):
+    """The cache has reached the version of an owner that the server had when it was asked."""
+
+    uid: str
+
+
+class MayWrite(Topic, frozen=True, gc=False):
+    """Whether this process may write at all."""

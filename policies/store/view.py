@@ -1,0 +1,123 @@
+"""How one decision reads the cluster.
+
+It notes all that is read through it. A decision depends on nothing else, so the controller knows exactly
+which events call for it again, and needs no scan. What is missing is noted too, and raises `Doubt`.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar, cast
+
+from policies.base.causes import Cause, Doubt
+from policies.records.base import OwnerRef, Record, Source, Unreadable
+from policies.records.pod import PODS, Pod
+from policies.store.cluster import Cluster, EvictionHistory
+from policies.store.ranking import Ranking
+from policies.store.table import Index, OwnerKey, Table
+from policies.store.topics import Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
+
+R = TypeVar("R", bound=Record)
+
+
+class MissingOwner(NamedTuple):
+    source: Source[Record]
+    namespace: str
+    ref: OwnerRef
+
+    def answered(self, cluster: Cluster, why: str | None) -> None:
+        """None if the server says that it is gone, else why its pods must wait."""
+        cluster.looked_up.setdefault(self.ref.uid, {})[self.namespace, self.ref] = why
+
+
+class View:
+    __slots__ = ("cluster", "missing_owners", "missing_sources", "reads", "to_confirm")
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.reads: list[Topic] = []
+        self.missing_sources: list[Source[Record]] = []  # to be listed
+        self.missing_owners: list[MissingOwner] = []  # to be asked of the server, for `Cluster.looked_up`
+        self.to_confirm: list[tuple[Source[Record], Record]] = []  # against the server, before any write
+
+    def table(self, source: Source[Record]) -> Table:
+        """The source's table, if it is whole and current."""
+        if source not in self.cluster.tables:
+            self.missing_sources.append(source)
+        table = self.cluster.tables.get(source) or Table(source)
+        table.used = True
+        if table.doubt:
+            self.reads.append(Synced(source))
+            raise Doubt(*table.doubt)
+        return table
+
+    def find(self, source: Source[R], namespace: str, name: str) -> R | None:
+        """None means not cached, which does not prove that it is gone."""
+        key = f"{namespace}/{name}"
+        self.reads.append(Named(source, key))
+        record = self.table(source).records.get(key)
+        return _readable(source, record) if record else None
+
+    def get(self, source: Source[R], namespace: str, name: str) -> R:
+        record = self.find(source, namespace, name)
+        if record is None:
+            raise Doubt(Cause.UNREADABLE, f"{source.kind.name} {name} was not found")
+        return record
+
+    def owner(
+        self, source: Source[R], namespace: str, ref: OwnerRef, *, can_resume: bool = False
+    ) -> R | None:
+        """None means that the server has said that it is gone."""
+        self.reads.append(Identified(ref.uid))
+        records = self.table(source).records
+        record = records.get(f"{namespace}/{ref.name}") or records.get(f"/{ref.name}")
+        if record is not None and record.uid == ref.uid:
+            if can_resume:
+                self.to_confirm.append((source, record))
+            return _readable(source, record)
+        answers = self.cluster.looked_up.get(ref.uid, {})
+        if (namespace, ref) not in answers:
+            self.missing_owners.append(MissingOwner(source, namespace, ref))
+            raise Doubt(Cause.SYNCING, f"its owner {ref} is being looked up")
+        if why := answers[namespace, ref]:
+            raise Doubt(Cause.OWNER_NOT_DONE, why)
+        return None
+
+    def related(
+        self, source: Source[R], index: Index, bucket: Hashable, *, follow: bool = True
+    ) -> Iterator[R]:
+        """The records in one bucket of an index. With `follow`, a change to any of them is a topic."""
+        if follow:
+            self.reads.append(Bucket(source, index, bucket))
+        table = self.table(source)
+        return (_readable(source, table.records[key]) for key in table.keys_in(index, bucket))
+
+    def keys_in(self, source: Source[R], index: Index, bucket: Hashable) -> Collection[str]:
+        """The keys of what `related` would give, at no cost for each."""
+        self.reads.append(Bucket(source, index, bucket))
+        return self.table(source).keys_in(index, bucket)
+
+    def among_newest(
+        self, pod: Pod, size: int, group: OwnerKey, rules: Hashable, counts: Callable[[Pod], bool]
+    ) -> bool:
+        """Whether the pod is among the newest `size` pods of its group for which `counts` holds.
+
+        The ranking is kept under `rules`, so equal `rules` must come with the same `counts`.
+        """
+        if size == 0:
+            return False
+        self.table(PODS)
+        self.reads.append(Rank(pod.key))
+        rankings = self.cluster.rankings.setdefault(group, {})
+        if (rules, size) not in rankings:
+            rankings[rules, size] = Ranking(size, partial(self.cluster.group_members, group), counts)
+        return pod.key in rankings[rules, size].top
+
+    def evictions(self, workload: str) -> EvictionHistory | None:
+        self.reads.append(LastEviction(workload))
+        return self.cluster.evictions.get(workload)
+
+
+def _readable(source: Source[R], record: Record) -> R:
+    if isinstance(record, Unreadable):
+        raise Doubt(Cause.MALFORMED, f"{source.kind.name} {record.name} is unreadable: {record.problem}")
+    return cast("R", record)
