@@ -98,7 +98,7 @@ class Cache(Listener):
             self.announce(MayWrite())
 
     def _drop_idle_watches(self, view: View) -> None:
-        """A pod can name any kind as its owner, so a watch that fails is kept only while a pod waits for it."""
+        """A pod can name any kind as its owner, so a failing watch lasts only while a pod waits for it."""
         for source, watch in list(self.watches.running.items()):
             wanted = Synced(source) in view.reads or self._is_read(Synced(source))
             if source.optional and watch.sink.state in (Health.ABSENT, Health.FORBIDDEN) and not wanted:

@@ -60,7 +60,7 @@ class Confirmations:
         return latest is not None and latest.vouches_for(owner.version)
 
     def awaits_event(self, view: View, seen: float) -> bool:
-        """Whether the server has just said that an owner's cached copy is behind, so that asking again is no use.
+        """Whether the server has just said that an owner's cached copy is behind. Asking again is no use.
 
         The view then depends on the cache's catching up.
         """

@@ -80,7 +80,7 @@ def with_its_gang(verdict: Verdict, reports: Iterable[GangReport]) -> Verdict:
 def handed_on(
     pod: Record, first: Verdict, view: View, policy: Policy, at: float, trace: Trace | None = None
 ) -> Verdict | None:
-    """The removal that follows a `label` verdict, if any: its owner's label hands the pod on to later rules."""
+    """The removal, if any, that follows a `label` verdict. That label hands the pod on to later rules."""
     if first.action is not Action.LABEL or first.write is None or not isinstance(pod, Markable):
         return None
     then = decide(first.write.foreseen(pod, view.cluster.name), view, policy, at, trace)

@@ -1,7 +1,7 @@
 """The state machine between a verdict and the server's acceptance of its write.
 
-`policies/decision/marking.py` says which write comes next: the label, then the removal. This says whether it may
-be sent now, given how the last one went. The state lives in memory alone, and losing it loses no work.
+`policies/decision/marking.py` says which write comes next: the label, then the removal. This says whether
+it may be sent now, given how the last one went. The state lives in memory, and losing it loses no work.
 """
 
 from dataclasses import dataclass

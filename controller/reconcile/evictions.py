@@ -26,7 +26,7 @@ class Evictions:
 
     @contextmanager
     def noted(self, pod: Record, now: float) -> Iterator[None]:
-        """Around the request, so that no other worker evicts a sibling meanwhile. A clear refusal undoes it."""
+        """Notes it before the request, so that no sibling is evicted meanwhile. A refusal undoes that."""
         evictions = self._cluster.evictions
         if not isinstance(pod, Pod) or (workload := workload_of(pod)) is None:
             yield

@@ -197,7 +197,7 @@ class ObjectReconciler(Reconciler[str]):
             self.wake(record.key, urgent=False)
 
     def _postponed(self, decision: _Decision) -> _Postponed | None:
-        """The write needs a process that may write, an object that is READY, room in `limits`, and fresh owners."""
+        """A write needs a process that may write, the state READY, room in `limits`, and fresh owners."""
         record, verdict, view, now, attempts = decision
         assert verdict.write
         if not self._writer.may_write(record):

@@ -1,4 +1,4 @@
-"""Sends every write: only while this process may, within `--qps` and `limits`, and while its decision stands."""
+"""Sends every write: within `--qps` and `limits`, while this process may and its decision stands."""
 
 import asyncio
 import time

@@ -59,7 +59,7 @@ def _counting(case: Case[Markable]) -> Mark | None:
 
 
 def lapses_after(verdict: Verdict, record: Markable, memory: MarkMemory, now: float) -> dict[float, float]:
-    """The object's entry in `MarkMemory.lapses`, so that a clock stops even if the verdict is never written."""
+    """Its entry in `MarkMemory.lapses`, so that a clock stops even if the verdict is never written."""
     known, wanted, lapses = memory.lapses.get(record.uid, {}), verdict.mark, {}
     for mark in (record.mark, memory.unwritten_mark(record.uid, REAL)):
         if mark is None or mark.since is None or mark.since > now:

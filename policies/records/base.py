@@ -94,7 +94,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
         return self.owners[0] if self.owners else None
 
     def parts_changed(self, old: Self) -> Iterable[str] | None:
-        """The names of this object's parts that differ from `old`; None if all its readers must look again."""
+        """The names of its parts that differ from `old`; None if all its readers must look again."""
         return () if msgspec.structs.replace(self, version=old.version) == old else None
 
 

@@ -1,8 +1,9 @@
 """What a pod's container statuses say: each container's state, and whether they show when the pod ended."""
 
-from collections.abc import Collection
 from enum import IntEnum
 from typing import NamedTuple
+
+import msgspec
 
 from policies.base.times import Timestamp, seconds
 from policies.records.base import Wire, share
@@ -34,6 +35,9 @@ class Containers(NamedTuple):
     steady_until: float  # the latest end of a run of STEADY_RUN or more; 0 if there is none
 
 
+_ABSENT = msgspec.Raw()
+
+
 class _Waiting(Wire):
     reason: str | None = None
 
@@ -60,6 +64,34 @@ class _Status(Wire):
     restart_count: int = 0
 
 
+class _ContainerSpec(Wire):
+    name: str = ""
+    restart_policy: str | None = None
+    restart_policy_rules: msgspec.Raw = _ABSENT
+
+
+class ContainerSpecs(Wire):
+    restart_policy: str | None = None
+    containers: list[_ContainerSpec] | None = None
+    init_containers: list[_ContainerSpec] | None = None
+
+    def is_sidecar(self, name: str) -> bool:
+        return any(
+            each.name == name and each.restart_policy == "Always" for each in self.init_containers or ()
+        )
+
+    def restarts(self, name: str, role: Role, exit_code: int) -> bool:
+        """Whether the kubelet is sure to start this container again."""
+        specs = (*(self.containers or ()), *(self.init_containers or ()))
+        own = next((each for each in specs if each.name == name), _ContainerSpec())
+        if role is Role.EPHEMERAL or len(own.restart_policy_rules):
+            return False
+        policy = own.restart_policy or self.restart_policy or "Always"
+        if policy == "Always" and (role is Role.MAIN or own.restart_policy):
+            return True
+        return policy != "Never" and exit_code != 0
+
+
 class ContainerStatuses(Wire):
     container_statuses: list[_Status] | None = None
     init_container_statuses: list[_Status] | None = None
@@ -69,15 +101,7 @@ class ContainerStatuses(Wire):
 _NO_STATE = _State()
 
 
-def _is_restarted(role: Role, exit_code: int, restart_policy: str) -> bool:
-    if role is Role.EPHEMERAL or restart_policy == "Never":
-        return False
-    return exit_code != 0 or (role is Role.MAIN and restart_policy == "Always")
-
-
-def read_containers(
-    statuses: ContainerStatuses, sidecars: Collection[str], restart_policy: str, *, finished: bool
-) -> Containers:
+def read_containers(statuses: ContainerStatuses, specs: ContainerSpecs, *, finished: bool) -> Containers:
     states, last_end, steady = [], 0.0, 0.0
     main_ends: list[float] = []  # one for each main container that is terminated
     init_failed = 0.0
@@ -96,7 +120,10 @@ def read_containers(
             if end is None:
                 end = previous if reason == CRASH_LOOP else None
             else:
-                stopped, sidecar = seconds(end.finished_at) or 0.0, status.name in sidecars
+                stopped, sidecar = (
+                    seconds(end.finished_at) or 0.0,
+                    role is Role.INIT and specs.is_sidecar(status.name),
+                )
                 last_end = max(last_end, stopped)
                 if role is Role.MAIN:
                     main_ends.append(stopped)
@@ -104,7 +131,7 @@ def read_containers(
                     init_failed = stopped
                 if sidecar and (finished or 0 < len(main_ends) == len(mains)):
                     end = None  # the kubelet stopped it, so its exit says nothing of the pod's work
-                elif not finished and (sidecar or _is_restarted(role, end.exit_code, restart_policy)):
+                elif not finished and specs.restarts(status.name, role, end.exit_code):
                     # From Kubernetes 1.35 a container stays terminated for part of its backoff.
                     steady = max(steady, ran_steadily := end.steady_until())
                     reason = CRASH_LOOP if restarts and not ran_steadily else ""

@@ -1,6 +1,6 @@
 """The pod record. A cluster has up to 150,000, so whatever repeats between pods is shared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -15,13 +15,14 @@ from policies.records.base import (
     WireCondition,
     share,
 )
-from policies.records.containers import Container, ContainerStatuses, read_containers
+from policies.records.containers import Container, ContainerSpecs, ContainerStatuses, read_containers
 from policies.records.marks import Markable, split_mark
 
 POD = Kind("", "Pod")
 FINISHED_PHASES = ("Succeeded", "Failed")
-# A time further than this before the pod's creation comes from a wrong clock.
+# A node's clock counts as wrong if it is further behind than this.
 _SKEW = 60.0
+_SCHEDULED = "PodScheduled"
 
 
 class Condition(NamedTuple):
@@ -79,16 +80,9 @@ class _Volume(Wire):
     persistent_volume_claim: _VolumeClaim | None = None
 
 
-class _InitContainer(Wire):
-    name: str = ""
-    restart_policy: str | None = None
-
-
-class _Spec(Wire):
-    init_containers: list[_InitContainer] | None = None
+class _Spec(ContainerSpecs):
     node_name: str | None = None
     priority: int | None = None
-    restart_policy: str | None = None
     volumes: list[_Volume] | None = None
     scheduling_gates: list[_Present] | None = None
     resource_claims: list[_Present] | None = None
@@ -129,6 +123,13 @@ def _spec(spec: _Spec, name: str, annotations: Mapping[str, str]) -> Spec:
     return share(Spec(spec.priority or 0, restart_policy, static, gated, local, devices, tuple(claims)))
 
 
+def _clock_lag(started: float | None, created: float, conditions: Iterable[WireCondition]) -> float:
+    """The node says when the pod started, which cannot be before the API server created and bound it."""
+    bound = next((seconds(c.last_transition_time) for c in conditions if c.type == _SCHEDULED), None)
+    lag = max(created, bound or 0.0) - started if started else 0.0
+    return lag if lag > _SKEW else 0.0
+
+
 def _parse(raw: Json) -> Pod:
     wire = _decode(raw)
     meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
@@ -138,22 +139,22 @@ def _parse(raw: Json) -> Pod:
     labels, annotations, mark = split_mark(meta)
     phase, slim = share(status.phase or "Pending"), _spec(spec, meta.name, annotations)
     finished = phase in FINISHED_PHASES
-    sidecars = [each.name for each in spec.init_containers or () if each.restart_policy == "Always"]
-    containers = read_containers(status, sidecars, slim.restart_policy, finished=finished)
-    # A status can hold only times from long before the end. The end of its work and a disruption do mark it.
+    containers, conditions = read_containers(status, spec, finished=finished), status.conditions or ()
+    started = seconds(status.start_time)
+    lag = _clock_lag(started, created, conditions)
+    # Most times in a status can be from long before the end. A container's end and a disruption do mark it.
     latest, marks_end = containers.last_end, containers.end_of_work
     states, times, ready = [], [], False
-    for condition in status.conditions or ():
+    for condition in conditions:
         states.append(Condition(condition.type, condition.status, condition.reason or ""))
         changed = seconds(condition.last_transition_time) or 0.0
-        times.append(share(changed) if changed >= created - _SKEW else None)
+        corrected = changed + lag if lag and changed and condition.type != _SCHEDULED else changed
+        times.append(share(corrected) if corrected >= created - _SKEW else None)
         latest = max(latest, changed)
         if condition.type == "Ready":
             ready = condition.status == "True"
         elif condition.type == "DisruptionTarget" and condition.status == "True":
             marks_end = max(marks_end, changed)
-    started = seconds(status.start_time)
-    node_is_behind = started is not None and started < created - _SKEW
     return Pod(
         *meta.record(),
         labels,
@@ -167,8 +168,8 @@ def _parse(raw: Json) -> Pod:
         finished,
         ready,
         share(status.reason or ""),
-        share(started and max(started, created)),
-        latest if finished and marks_end >= created and not node_is_behind else None,
+        share(started and max(started + lag, created)),
+        latest if finished and marks_end >= created and not lag else None,
         containers.steady_until or None,
         containers.states,
         share(tuple(states)),

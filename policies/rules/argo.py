@@ -174,5 +174,6 @@ class Argo(RuleKind[Pod], Section, frozen=True, kw_only=True):
     def advice(self, rule: Rule, record: Pod, verdict: Verdict) -> Iterable[Advice]:
         if verdict.cause is Cause.RETAINED:
             yield Advice(
-                "Its workflow's `podGC` keeps it. Once it has Argo's label, a later `finished` rule can claim it."
+                "Its workflow's `podGC` keeps it. "
+                "Once it has Argo's label, a later `finished` rule can claim it."
             )

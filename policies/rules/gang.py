@@ -66,7 +66,7 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
         return Removal(DELETE, reason, wait, limited=False)
 
     def gate(self, case: Case[Pod]) -> Hold | None:
-        """Opens once the termination is stored. A keep label on one victim closes it for the others at once."""
+        """Opens once the termination is stored. A keep label on one victim closes it for all at once."""
         breach = self._breach(case)
         if breach is None or breach.undecided or not (breach.stored and breach.stored.record):
             return _NOT_YET

@@ -26,8 +26,8 @@ def _is_rival(rule: Rule, case: Case[Pod]) -> bool:
 def _counts(rule: Rule, rivals: list[Rule], pod: Pod) -> bool:
     """Whether a pod takes one of the places. Being too young to claim is no bar.
 
-    One that an earlier rule has must not, or it would push out the very pods that are to stay. An earlier rule
-    that waits for an age takes the oldest pods first, and those push out none.
+    One that an earlier rule has must not, or it would push out the very pods that are to stay. An earlier
+    rule that waits for an age takes the oldest pods first, and those push out none.
     """
     if pod.terminating or pod.kept or outside_own_scope(rule, pod) or rule.body.skips(pod, math.inf):
         return False

@@ -92,7 +92,7 @@ def test_a_pod_from_a_clock_that_is_ahead_is_labelled_once_its_time_has_come():
 def test_a_refused_label_counts_from_memory():
     world, rules, manifest = World(), policy(EAGER | {"notice": "1h"}), failed()
     world.put(manifest)
-    world.cluster.remembered["default/pod"] = {REAL: world.decide(manifest, rules).mark}
+    world.cluster.marks.set_unwritten(manifest["metadata"]["uid"], REAL, world.decide(manifest, rules).mark)
     assert world.decide(manifest, rules, NOW + HOUR - 1).write is None
     assert world.decide(manifest, rules, NOW + HOUR).write is DELETE
     assert world.decide(failed(), rules, NOW + HOUR).write is MARK, "a new pod of the same name"

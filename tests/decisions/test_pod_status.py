@@ -66,11 +66,17 @@ def test_after_counts_from_a_time_that_marks_the_end_or_else_from_the_label(stat
     assert verdict(having(**status), policy({"finished": {"after": "1d"}})).due == start + DAY
 
 
+def test_a_node_that_is_behind_by_less_than_the_pod_waited_for_it_is_noticed():
+    manifest = having(main=[exited(at=NOW - 2 * HOUR)], started=NOW - 4 * HOUR)
+    manifest["status"]["conditions"] = [condition("PodScheduled", "True", NOW - 2 * HOUR)]
+    assert verdict(manifest, policy({"finished": {"after": "1h"}})).due == NOW + HOUR
+
+
 def test_a_time_from_a_clock_that_is_behind_meets_no_other_wait():
     old = NOW - 900 * DAY
     manifest = having("Running", [RUNNING], conditions=[condition("Ready", "False", old)], started=old)
     unready = {"live": {"conditions": [{"type": "Ready", "status": "False", "for": "4d"}]}}
-    assert verdict(manifest, policy(unready)).action is Action.KEEP
+    assert verdict(manifest, policy(unready)).again == CREATED + 4 * DAY
     assert verdict(manifest, policy({"live": {"age": "1d"}, "minPodAge": "4d"})).action is Action.KEEP
 
 
@@ -137,6 +143,23 @@ OOM = exited(137, "OOMKilled")
 def test_a_crash_loop_matches_the_same_all_through_its_backoff(conditions, status, restart_policy, claimed):
     manifest = having("Running", [status], spec={"restartPolicy": restart_policy})
     assert (verdict(manifest, policy({"live": conditions})).action is Action.EVICT) == claimed
+
+
+@pytest.mark.parametrize(
+    ("own", "code", "claimed"),
+    [
+        ({"restartPolicy": "OnFailure"}, 0, False),
+        ({"restartPolicy": "OnFailure"}, 1, True),
+        ({"restartPolicy": "Never"}, 1, False),
+        ({"restartPolicy": "Always", "restartPolicyRules": [{"action": "Restart"}]}, 1, False),
+    ],
+)
+def test_a_containers_own_restart_policy_says_whether_it_loops(own, code, claimed):
+    spec = {"containers": [{"name": "main"} | own]}
+    manifest = having("Running", [container(exited(code), exited(), 1)], spec=spec)
+    assert (
+        verdict(manifest, policy({"live": {"states": ["CrashLoopBackOff"]}})).action is Action.EVICT
+    ) == claimed
 
 
 def test_a_crash_that_ends_a_steady_run_ends_the_clock_before_the_container_restarts():

@@ -53,7 +53,7 @@ AS_SAVED = {
 @pytest.mark.parametrize("name", AS_SAVED)
 def test_a_wrapper_changes_nothing(name):
     expected = converted(PLAIN)
-    assert expected.policy.rules[0].finished.reasons == ("Evicted",)
+    assert expected.policy.rules[0].body.reasons == ("Evicted",)
     assert convert(AS_SAVED[name], "file") == expected
     assert load_any(AS_SAVED[name], "file") == (expected.policy, expected.notes)
 

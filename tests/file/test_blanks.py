@@ -6,9 +6,10 @@ import pytest
 from msgspec import inspect
 
 from policies.formats.errors import PolicyError
+from policies.formats.policy.written import WrittenPolicy
 from policies.formats.reader import choices, is_duration, type_info
 from policies.rules.registry import RULE_KINDS
-from policies.spec.policy import SELECTORS, Policy
+from policies.spec.policy import SELECTORS
 from tests.file.test_load import load, refusal
 
 HOLE = "HOLE"
@@ -53,7 +54,7 @@ def holes(info, parent=""):
                 yield f"{key}.{path}", inner, rest | {key: value}
 
 
-KEYS = {path: (field, json.dumps(document)) for path, field, document in holes(type_info(Policy))}
+KEYS = {path: (field, json.dumps(document)) for path, field, document in holes(type_info(WrittenPolicy))}
 
 
 def filled(path, text):

@@ -15,7 +15,9 @@ from policies.formats.policy.jsonschema import json_schema
 from policies.formats.policy.lint import warnings
 from policies.formats.policy.load import load_policy
 from policies.formats.policy.recommended import RECOMMENDED_TEXT, recommended
+from policies.rules.argo import Argo
 from policies.rules.conditions.states import STATES
+from policies.rules.kubeflow import Kubeflow
 from policies.spec.policy import Protection
 
 ROOT = Path(__file__).parents[2]
@@ -41,10 +43,9 @@ def documented():
 def test_the_recommended_policy_is_the_example():
     assert EXAMPLES["recommended.yaml"] == RECOMMENDED_TEXT
     argo, kubeflow, replaced, jobs = recommended().rules
-    assert argo.argo
-    assert kubeflow.kubeflow
-    assert (replaced.finished.after, replaced.notice) == (86400, 3600)
-    assert (jobs.finished.phases, jobs.finished.after) == (("Succeeded",), 7 * 86400)
+    assert (argo.body, kubeflow.body) == (Argo(), Kubeflow())
+    assert (replaced.body.after, replaced.notice) == (86400, 3600)
+    assert (jobs.body.phases, jobs.body.after) == (("Succeeded",), 7 * 86400)
     assert jobs.protect == ("activeOwner",)
 
 

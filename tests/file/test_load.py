@@ -29,8 +29,8 @@ MEANT = Policy(
     api_version="podsweep.io/v1",
     kind="CleanupPolicy",
     rules=(
-        Rule(name="a", namespaces=Filter(include=("x",)), finished=Finished(after=3600.0)),
-        Rule(name="b", argo=Argo()),
+        Rule(name="a", namespaces=Filter(include=("x",)), body=Finished(after=3600.0)),
+        Rule(name="b", body=Argo()),
     ),
 )
 DESCHEDULER = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\nprofiles: []\n"
@@ -96,7 +96,7 @@ live: {conditions: [{type: Ready, status: False}, {status: true}]}"""
     assert loaded.namespaces.include == ("no", "on", "2024", "010", "1e3")
     labels = {"a": "1.10", "b": "True", "on": "no", "c": "2024-01-01", "d": "null", "e": ""}
     assert loaded.selector == Selector(labels)
-    assert loaded.live.conditions == (
+    assert loaded.body.conditions == (
         ConditionMatch(type="Ready", status="False"),
         ConditionMatch(status="True"),
     )
@@ -104,7 +104,7 @@ live: {conditions: [{type: Ready, status: False}, {status: true}]}"""
 
 
 def test_a_bare_keep_keeps():
-    assert load(rule("keep:")).rules == (Rule(name="a", keep=Keep()),)
+    assert load(rule("keep:")).rules == (Rule(name="a", body=Keep()),)
 
 
 @pytest.mark.parametrize(

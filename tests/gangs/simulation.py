@@ -3,6 +3,7 @@
 import math
 
 from controller.kube.requests import patch
+from controller.kube.resources import PODS as POD_RESOURCE
 from controller.sandbox import objects
 from policies.decision.decide import decide
 from policies.decision.gang import decide_gang
@@ -159,7 +160,7 @@ class Simulation(World):
             pod = self.cluster.pods.records[key_of(manifest)]
             verdict = self.ask(lambda view, pod=pod: decide(pod, view, self.policy, self.now))
             if verdict.write in (MARK, UNMARK):
-                self.patch(manifest, patch(pod, verdict.write, "podsweep", verdict.mark).body)
+                self.patch(manifest, patch(POD_RESOURCE, pod, verdict.write, "podsweep", verdict.mark).body)
                 wrote = True
             elif verdict.write and self.deletions_left > 0:
                 self.deletions_left -= 1

@@ -30,7 +30,7 @@ def test_a_crash_loop_is_one_breach(kind):
 
 
 def test_a_crash_loop_does_not_restart_the_notice():
-    sim, grove = healthy(gang_rule(notice=AFTER))
+    sim, grove = healthy(gang_rule(notice=f"{AFTER}s"))
     assert len(loop(sim.run(LONG), grove.pods("a")[:1], 4).deleted) == 10
 
 

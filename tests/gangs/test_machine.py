@@ -4,6 +4,7 @@ import pytest
 
 from controller.sandbox import objects
 from policies.decision.termination import CONFIRMED_FOR
+from policies.spec.writes import DELETE
 from tests.gangs.simulation import AFTER, GRACE, RESET_AFTER, STABLE_FOR, Simulation, gang_rule
 from tests.gangs.workloads import (
     CRASHING,
@@ -314,7 +315,7 @@ def test_a_termination_is_not_resumed_on_a_gang_that_has_long_been_at_work_again
 def test_a_keep_label_stops_the_other_victims_before_any_step():
     sim, grove = half_terminated()
     kept, other = grove.pods()[:2]
-    assert sim.decide(other, sim.policy, sim.now).write == "delete"
+    assert sim.decide(other, sim.policy, sim.now).write is DELETE
     sim.patch(kept, KEEP)
     assert sim.decide(other, sim.policy, sim.now).write is None
 

@@ -124,3 +124,10 @@ def test_a_gang_whose_owner_may_not_be_read_is_only_reported(live, admin, plane,
     assert "scaled in: no permission" in eventually(lambda: live.events("GangBroken"))[0]["message"]
     nothing_goes(live)
     assert running.metric("podsweep_gangs_stuck", reason="maybe-scaled") == 1
+
+
+@pytest.mark.parametrize(("kind", "spec"), [(None, None), (CLONE_SET, {})])
+def test_a_failed_member_that_is_still_there_was_not_scaled_away(kind, spec):
+    sim, gang = simulated(kind, spec)
+    sim.become(gang.first[:1], {"phase": "Failed"})
+    assert len(sim.run(LONG).deleted) >= 2

@@ -7,7 +7,6 @@ import pytest
 from controller.sandbox import objects
 from controller.sandbox.crds import crd
 from controller.sandbox.kubelet import FAILED, SUCCEEDED, Kubelet
-from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.support.waiting import consistently, eventually
 
@@ -56,12 +55,26 @@ def test_a_copied_or_made_up_reference_frees_no_pod_of_an_owner_that_the_cache_l
     assert scene.writes("real") == []
 
 
-def test_a_daemon_set_keeps_its_backoff_beside_an_eager_rule(scene):
-    daemon_set = scene.replica_set | {"kind": "DaemonSet"}
-    pod = scene.pod("rejected", owner=daemon_set, reason="Evicted")
-    scene.once(policy(EAGER, labelOverdue=False))
-    mark = scene.mark(pod)
-    assert parse_time(mark["delete-after"]) - parse_time(mark["since"]) == pytest.approx(900, abs=1)
+def test_a_daemon_set_keeps_its_backoff_beside_an_eager_rule(scene, plane):
+    node = scene.admin.create(objects.node(scene.ns))
+    spec = scene.replica_spec(None, {"app": "agent"})
+    spec["template"]["spec"]["nodeName"] = scene.ns
+    failed = set()
+
+    def fail_each_pod():
+        for pod in scene.admin.pods(scene.ns):
+            if pod["metadata"]["uid"] not in failed:
+                failed.add(pod["metadata"]["uid"])
+                scene.admin.patch_status(pod, {"phase": "Failed", "reason": "Evicted"})
+        return len(failed) >= 4
+
+    with plane.controller_manager(["daemonset"]):
+        scene.start(policy({"finished": {"after": 0, "keepAtMost": 0}}, labelOverdue=False))
+        daemon_set = scene.create("apps/v1", "DaemonSet", "agent", spec=spec)
+        eventually(fail_each_pod)
+        scene.admin.delete(daemon_set)
+    scene.admin.delete(node)
+    assert set(scene.writes()) == {"mark"}
 
 
 def test_a_crd_installed_upgraded_and_removed_while_running(scene, group):

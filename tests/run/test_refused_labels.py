@@ -1,5 +1,7 @@
 """A label that the server will not take, for whatever reason, stops no removal and is not tried for ever."""
 
+import time
+
 import pytest
 
 from tests.run.scene import EAGER, MARKED, policy
@@ -22,7 +24,7 @@ def test_a_pod_with_no_room_for_the_annotations_goes_after_its_notice(scene):
 
 @pytest.mark.parametrize("code", [400, 413, 422])
 def test_a_single_run_needs_no_label_for_a_wait_that_counts_from_the_pods_end(scene, proxy, code):
-    scene.pod("due"), scene.pod("waits", annotations={"podsweep.io/ttl": "1h"})
+    scene.pod("due"), scene.pod("waits", annotations={"podsweep.io/ttl": "1h"}, ended=time.time() + 30)
     proxy.answer(code, "PATCH")
     scene.once(policy(EAGER), kubeconfig=proxy.kubeconfig())
     assert (scene.names(), len(proxy.seen("PATCH"))) == ({"waits"}, 2)
@@ -62,3 +64,11 @@ def test_a_label_that_cannot_come_off_is_left_and_no_longer_counts(scene, proxy)
         consistently(lambda: refusal.hits == 2)
     run.set_policy(rules)
     eventually(lambda: scene.mark(pod)["since"] > since)
+
+
+def test_a_pod_that_cannot_get_argos_label_is_still_handed_to_later_rules(scene, proxy):
+    scene.step(scene.workflow(phase="Succeeded"), "kept")
+    proxy.answer(422, "PATCH")
+    run = scene.start(policy({"argo": {}}, EAGER), kubeconfig=proxy.kubeconfig())
+    eventually(lambda: run.metric("podsweep_pods", rule="rule-1", state="labelled") == 1)
+    consistently(lambda: len(proxy.seen("PATCH")) <= 2)

@@ -12,7 +12,7 @@ from policies.formats.descheduler.criteria import CYCLE
 from policies.formats.descheduler.notes import Notes, Topic
 from policies.formats.descheduler.profiles import Plugin, cleanup_plugins, read_policy
 from policies.formats.descheduler.rules import Converted, Shared, rules_for
-from policies.formats.descheduler.schema import CLEANUP_PLUGINS, KIND, DeschedulerPolicy
+from policies.formats.descheduler.schema import CLEANUP_PLUGINS, DeschedulerPolicy
 from policies.formats.descheduler.wrappers import RENDERED, Found, Search
 from policies.formats.documents import LARGEST, line_of
 from policies.formats.errors import PolicyError
@@ -22,7 +22,7 @@ from policies.formats.reader import line_at
 from policies.rules.finished import Finished
 from policies.rules.live import Live
 from policies.spec.limits import DEFAULT_EVICTIONS, Allowance, Limits
-from policies.spec.policy import Policy, Rule
+from policies.spec.policy import KIND, Policy, Rule
 
 _WIDTH = 100
 _LONGEST_PREFIX = 24

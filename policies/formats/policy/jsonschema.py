@@ -6,12 +6,12 @@ import msgspec
 from msgspec import inspect
 
 from policies.base.durations import DURATION_PATTERN
-from policies.formats.descheduler.schema import KIND
 from policies.formats.policy.dump import written
 from policies.formats.policy.nulls import NEVER_NULL
 from policies.formats.policy.written import WrittenPolicy, WrittenRule
 from policies.formats.reader import choices, extra, is_duration, type_info
 from policies.rules.registry import RULE_KINDS
+from policies.spec.policy import KIND
 
 Schema = dict[str, Any]
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import yaml
 
 from policies.base.text import near_miss, quoted
-from policies.formats.descheduler.schema import API_VERSION, KIND
 from policies.formats.documents import MOST_EMBEDDED, documents, embedded, line_of
 from policies.formats.errors import PolicyError
 from policies.formats.policy.checks import problems
 from policies.formats.policy.nulls import policy_nulls
 from policies.formats.policy.written import WrittenPolicy, from_written, kind_problems
 from policies.formats.reader import entries, line_at, read
-from policies.spec.policy import Policy
+from policies.spec.policy import API_VERSION, KIND, Policy
 from policies.spec.problems import Problems
 
 CONFIGMAP_KEY = "policy.yaml"

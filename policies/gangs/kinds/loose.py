@@ -76,6 +76,13 @@ def _with_scale(unit: Unit, live: Sequence[Pod], view: View) -> Unit:
             unknown.append(doubt.reason)
         else:
             missing -= max(desired - sum(map(_in_place, view.related(PODS, by_owner, by_owner(pod)))), 0)
+    if unknown:  # a scale-in leaves no Failed pod behind
+        newest = {by_owner(pod): pod.created for pod in sorted(live, key=lambda pod: pod.created)}
+        missing -= sum(
+            not (_in_place(pod) or pod.terminating)
+            and newest.get(by_owner(pod), 0.0) <= (pod.ended or pod.created)
+            for pod in unit.members
+        )
     if missing <= 0:
         return unit
     return unit._replace(maybe_scaled=min(unknown)) if unknown else unit._replace(pause=NOTHING_MISSING)

@@ -60,7 +60,7 @@ class Condition(Generic[V]):
         return wide == narrow
 
     def recovered_until(self, wanted: V, candidate: Candidate) -> float | None:
-        """The end of the last time in which the pod may long have failed it, unseen. That restarts `after`."""
+        """Until when the pod may have been well for long, without podsweep seeing it. Restarts `after`."""
         return None
 
     def problems(self, wanted: V) -> Problems:
