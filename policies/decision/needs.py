@@ -33,13 +33,13 @@ def _on_objects(target: Target[Any], writes: Iterable[Write]) -> Iterator[Need]:
 def _of_rule(rule: Rule, policy: Policy, *, writes: bool) -> Iterator[Need]:
     traits = rule.body.traits
     yield from (to_judge(rule, source) for source in scope_reads(rule))
+    yield from (need if writes else need.reads_only() for need in rule.body.needs(rule, policy))
     for target in TARGETS.values():
         if traits.removal and target.source in traits.takes:
             made = [*[MARK] * target.labelled, traits.removal] if writes else []
             yield from _on_objects(target, made)
             yield from target.needs(rule, policy)
     yield from (need for gate in GATES if gate.applies(rule) for need in gate.needs(rule))
-    yield from (need if writes else need.reads_only() for need in rule.body.needs(rule, policy))
 
 
 def needs(policy: Policy, *, writes: bool) -> Iterator[Need]:

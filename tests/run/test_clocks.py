@@ -114,7 +114,7 @@ UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
         (UNREADY, lambda at: crashed(at, 5), True),
         (UNREADY, lambda at: crashed(at, 11 * MINUTE), False),
         (UNREADY, lambda at: objects.pod_status(ready=False, ended=at), False),
-        (UNREADY, lambda at: objects.pod_status(ready=False, ended=at - 60 * MINUTE), True),
+        (UNREADY, lambda at: objects.pod_status(ready=False, ended=time.time() - 40), True),
         ({"exitCodes": [1]}, lambda at: crashed(at, 5, "state"), True),
         ({"exitCodes": [1]}, lambda at: crashed(at, 11 * MINUTE, "state"), False),
         ({"restarts": 20}, lambda at: crashed(at, 11 * MINUTE), True),

@@ -110,7 +110,7 @@ def test_only_what_the_policy_needs_is_watched(scene):
 @pytest.mark.parametrize("where", ["__init__", "measure_loop_lag"], ids=["at the start", "in a task"])
 def test_a_crash_outside_a_worker_leaves_its_traceback_in_the_log(scene, where):
     broken = scene.podsweep.preloading(
-        "from controller.report.metrics import Metrics\n"
+        "from controller.telemetry.metrics import Metrics\n"
         f"{'def' if where == '__init__' else 'async def'} faulty(self): 1 / 0\n"
         f"Metrics.{where} = faulty"
     )
