@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 
 from bench.measure import seconds_until, table
-from controller.sandbox import objects
-from controller.sandbox.kubelet import SUCCEEDED, Kubelet
 from policies.records.workflow import COMPLETED
 from tests.operators.argo.controller import API, CONTAINER, NAMESPACE, Argo
 from tests.operators.isolation import isolated
+from tests.support import objects
 from tests.support.command import Podsweep
+from tests.support.kubelet import SUCCEEDED, Kubelet
 
 WORKFLOWS, STEPS = 10, 100
 DELAY = 5  # Argo's default

@@ -9,9 +9,9 @@ import orjson
 from bench.contenders import CRASH_LOOPS
 from bench.measure import cpu_seconds, seconds_until, table
 from bench.stage import ordinary_pod, pod_name, stage
-from controller.sandbox import objects
 from policies.records.workflow import NODE_ID
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 
 _LOOPING = {"waiting": "CrashLoopBackOff", "restarts": 20}
 _UNLIMITED = {"evictions": {"total": 1_000_000}}

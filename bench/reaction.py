@@ -11,8 +11,8 @@ import orjson
 from bench.contenders import CRASH_LOOPS
 from bench.measure import percentile, seconds_until, table
 from bench.stage import ordinary_pod, pod_name, stage
-from controller.sandbox import objects
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 
 _RATE, _PODS = 20, 300
 

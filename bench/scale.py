@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from bench.contenders import CRASH_LOOPS
 from bench.measure import cpu_seconds, memory_mib, seconds_until, table
 from bench.stage import ordinary_pod, pod_name, stage
-from controller.sandbox import objects
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 from tests.support.proxy import Proxy
 
 _WAITING, _RUNNING = 100_000, 50_000

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import orjson
 import psutil
 
-from controller.sandbox import objects
-from controller.sandbox.crds import standard_crds
-from controller.sandbox.plane import ControlPlane
+from tests.support import objects
 from tests.support.command import Podsweep
+from tests.support.crds import standard_crds
+from tests.support.plane import ControlPlane
 
 NODES = 50
 _TEMPLATES = 1000

@@ -8,12 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from controller.sandbox import objects
-from controller.sandbox.crds import standard_crds
-from controller.sandbox.plane import ControlPlane
-from tests.support import waiting
+from tests.support import objects, waiting
 from tests.support.audit import AuditLog
 from tests.support.command import Podsweep
+from tests.support.crds import standard_crds
+from tests.support.plane import ControlPlane
 from tests.support.proxy import Proxy
 
 settings.register_profile(

@@ -1,8 +1,9 @@
 """The demo's policy and pods."""
 
+from functools import partial
+
 from controller.sandbox import objects
 from controller.sandbox.admin import Admin
-from controller.sandbox.crds import standard_crds
 from controller.sandbox.objects import Manifest
 from policies.base.names import KEEP
 
@@ -33,25 +34,20 @@ def _replica_set(admin: Admin) -> Manifest:
 
 def set_stage(admin: Admin) -> Manifest:
     """Creates the pods and their owners, and returns the workflow."""
-    admin.install_crds(crd for crd in standard_crds() if crd["spec"]["names"]["kind"] == "Workflow")
+    admin.install_crds([objects.workflow_crd()])
     admin.create(objects.namespace(NAMESPACE))
     steps = dict.fromkeys((BUILD, TEST), "Running")
     workflow = admin.create(objects.workflow("ci", NAMESPACE, strategy="OnPodCompletion", nodes=steps))
     web = _replica_set(admin)
-    admin.create_all(
-        [
-            *(objects.workflow_pod(workflow, name) for name in steps),
-            objects.pod(EVICTED, NAMESPACE, owner=web, phase="Failed", reason="Evicted"),
-            objects.pod(
-                KEPT,
-                NAMESPACE,
-                owner=web,
-                phase="Failed",
-                reason="Evicted",
-                labels={KEEP: "true"},
-            ),
-            objects.pod(CRASHING, NAMESPACE, owner=web, waiting="CrashLoopBackOff", restarts=27),
-            objects.pod(HEALTHY, NAMESPACE, owner=web),
-        ]
-    )
+    evicted = partial(objects.pod, namespace=NAMESPACE, owner=web, phase="Failed", reason="Evicted")
+    # With no kubelet to end it, an evicted pod goes only if it has no grace period.
+    running = partial(objects.pod, namespace=NAMESPACE, owner=web, spec={"terminationGracePeriodSeconds": 0})
+    for pod in (
+        *(objects.workflow_pod(workflow, name) for name in steps),
+        evicted(EVICTED),
+        evicted(KEPT, labels={KEEP: "true"}),
+        running(CRASHING, waiting="CrashLoopBackOff", restarts=27),
+        running(HEALTHY),
+    ):
+        admin.create(pod)
     return workflow

@@ -11,7 +11,6 @@ import orjson
 from controller.demo import cast
 from controller.demo.witness import Happening, Witness
 from controller.sandbox import objects
-from controller.sandbox.kubelet import Kubelet
 from controller.sandbox.objects import Manifest
 from controller.sandbox.plane import ControlPlane
 from controller.settings import Failure
@@ -122,8 +121,6 @@ def tell(screen: Screen) -> None:
         "dim",
     )
     with ControlPlane() as plane:
-        workflow = cast.set_stage(plane.admin)
-        with Kubelet(plane.admin, cast.NAMESPACE):
-            _Story(screen, plane, workflow).tell()
+        _Story(screen, plane, cast.set_stage(plane.admin)).tell()
     screen.heading("All went as it should, and the control plane is gone.")
     screen.text("`podsweep plan` shows, read-only, what podsweep would do in your own cluster.")

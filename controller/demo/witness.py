@@ -27,7 +27,6 @@ class Witness:
         self._admin, self._tell = admin, tell
         self._path = admin.collection("v1", "Pod", namespace)
         self._version = admin.get(self._path)["metadata"]["resourceVersion"]
-        self._evicted: set[str] = set()
         self.history: dict[str, list[Happening]] = defaultdict(list)
 
     def pods(self) -> list[Pod]:
@@ -36,11 +35,8 @@ class Witness:
     def watch_for(self, seconds: int) -> None:
         for kind, pod in self._events(seconds):
             history = self.history[pod.name]
-            # The kubelet's last status need not repeat the condition.
-            if _was_evicted(pod):
-                self._evicted.add(pod.name)
             if kind == "DELETED":
-                history.append(Happening.EVICTED if pod.name in self._evicted else Happening.DELETED)
+                history.append(Happening.EVICTED if _was_evicted(pod) else Happening.DELETED)
             elif pod.mark and not history:
                 history.append(Happening.LABELLED)
             else:

@@ -1,1 +1,1 @@
-"""A real, throwaway control plane on loopback, for the tests, the demo and the benchmarks."""
+"""A real, throwaway control plane on loopback, for the demo. The tests build on it."""

@@ -1,15 +1,12 @@
 """A small synchronous client that fills and inspects the sandbox."""
 
-import builtins
 import ssl
 import time
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, suppress
 from http.client import HTTPSConnection
 from pathlib import Path
-from select import POLLIN, poll
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import orjson
@@ -31,49 +28,24 @@ def _root(api_version: str) -> str:
 
 
 class Admin:
-    """Safe to share between threads."""
-
     def __init__(self, url: str, ca_file: Path, token: str) -> None:
         self._address = urlsplit(url).netloc
         self._tls = ssl.create_default_context(cafile=ca_file)
         self.headers = {"Authorization": f"Bearer {token}"}
-        self._idle: list[HTTPSConnection] = []
         self._plurals: dict[tuple[str, str], str] = {}
         self._with_status: set[tuple[str, str]] = set()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        while self._idle:
-            self._idle.pop().close()
 
     def connect(self, timeout: float | None = 120) -> HTTPSConnection:
         return HTTPSConnection(self._address, context=self._tls, timeout=timeout)
 
     def send(self, method: str, path: str, body: object = None) -> bytes:
         """Raises ApiError unless the answer is a success. A PATCH is a merge patch."""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self.connect()
-        else:
-            # An idle connection with something to read was closed by the server.
-            poller = poll()
-            poller.register(connection.sock, POLLIN)
-            if poller.poll(0):
-                connection.close()
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        try:
-            payload = None if body is None else orjson.dumps(body)
+        payload = None if body is None else orjson.dumps(body)
+        with self._connection() as connection:
             connection.request(method, path, payload, self.headers | {"Content-Type": media})
             response = connection.getresponse()
             answer = response.read()
-        except BaseException:
-            connection.close()
-            raise
-        if connection.sock:
-            self._idle.append(connection)
         if response.status >= 300:
             raise ApiError(f"{method} {path}", response.status, answer)
         return answer
@@ -102,28 +74,14 @@ class Admin:
             return self.patch_status(created, obj["status"])
         return created
 
-    def create_all(self, objects: Iterable[Manifest], threads: int = 8) -> builtins.list[Manifest]:
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(self.create, objects))
-
     def get(self, target: Target) -> Manifest:
         return self.request("GET", self.path(target))
 
-    def find(self, target: Target) -> Manifest | None:
-        """The object now under that name, if any."""
-        return self._unless_gone("GET", target)
-
-    def list(self, path: str, **query: str) -> builtins.list[Manifest]:
+    def list(self, path: str, **query: str) -> list[Manifest]:
         """The items at a collection's path, each with its apiVersion and kind."""
         answer = self.get(f"{path}?{urlencode(query)}" if query else path)
         kind = {"apiVersion": answer["apiVersion"], "kind": answer["kind"].removesuffix("List")}
         return [kind | item for item in answer["items"]]
-
-    def pods(self, namespace: str | None = None, **query: str) -> builtins.list[Manifest]:
-        return self.list(self.collection("v1", "Pod", namespace), **query)
-
-    def pod_names(self, namespace: str | None = None) -> set[str]:
-        return {pod["metadata"]["name"] for pod in self.pods(namespace)}
 
     def patch(self, target: Target, patch: Mapping[str, Any]) -> Manifest:
         return self.request("PATCH", self.path(target), patch)
@@ -135,20 +93,10 @@ class Admin:
             path += "/status"
         return self.patch(path, {"status": status})
 
-    def delete(self, target: Target, *, grace: int | None = None, **options: object) -> None:
-        """Deletes an object or a collection, if it is there. `options` are DeleteOptions."""
-        self._unless_gone("DELETE", target, {"gracePeriodSeconds": grace, **options})
-
-    def clear_pods(self, namespace: str) -> None:
-        """Removes every pod at once, whatever its finalizers."""
-        self.delete(self.collection("v1", "Pod", namespace), grace=0)
-        for pod in self.pods(namespace):
-            self._unless_gone("PATCH", pod, {"metadata": {"finalizers": None}})
-
     def install_crds(self, crds: Iterable[Manifest], timeout: float = 120) -> None:
         """Returns once every kind is served."""
         deadline = time.monotonic() + timeout
-        for crd in self.create_all(crds):
+        for crd in [self.create(each) for each in crds]:
             while not self._served(crd["spec"]):
                 if time.monotonic() > deadline:
                     raise SandboxError(f"{crd['metadata']['name']} was not served in {timeout} s")
@@ -164,13 +112,8 @@ class Admin:
             return True
         return False
 
-    def _unless_gone(self, method: str, target: Target, body: object = None) -> Manifest | None:
-        try:
-            return self.request(method, self.path(target), body)
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            return None
+    def _connection(self) -> AbstractContextManager[HTTPSConnection]:
+        return closing(self.connect())
 
     def _collection_of(self, obj: Manifest) -> str:
         return self.collection(obj["apiVersion"], obj["kind"], obj["metadata"].get("namespace"))

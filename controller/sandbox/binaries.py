@@ -11,14 +11,11 @@ from pathlib import Path
 
 from controller.sandbox.errors import SandboxError
 
-_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 _PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 
 
 def control_plane_program(name: str) -> Path:
     """etcd, kube-apiserver, kube-controller-manager, kube-scheduler or kubectl."""
-    if name not in _PROGRAMS:
-        raise ValueError(f"{name} is not part of the control plane")
     return find_or_install(name, _PACKAGES)
 
 

@@ -45,12 +45,11 @@ class Authority:
         self._openssl(f"ecparam -name prime256v1 -genkey -noout -out {name}.key")
         return self._directory / f"{name}.key"
 
-    def issue(self, user: str, *groups: str) -> KeyPair:
+    def issue(self, user: str) -> KeyPair:
         """A certificate that serves loopback, and that the API server takes for this user."""
         name = secrets.token_hex(8)
         key = self.new_key(name)
-        subject = f"/CN={user}" + "".join(f"/O={group}" for group in groups)
-        self._openssl(f"req -new -config openssl.cnf -key {name}.key -out {name}.csr -subj", subject)
+        self._openssl(f"req -new -config openssl.cnf -key {name}.key -out {name}.csr -subj", f"/CN={user}")
         self._openssl(
             f"x509 -req -sha256 -days 30 -in {name}.csr -CA ca.crt -CAkey ca.key -set_serial 0x{name} "
             f"-extfile openssl.cnf -extensions leaf -out {name}.crt"

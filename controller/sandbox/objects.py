@@ -1,9 +1,6 @@
-"""Builders of plain manifests, for a server or for a table test."""
+"""Builders of the plain manifests that the demo creates."""
 
-import itertools
 import time
-import uuid
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +10,6 @@ from policies.records.workflow import COMPLETED, ENDED_PHASES, NODE_ID, NODE_NAM
 Manifest = dict[str, Any]
 
 _IMAGE = "registry.example/app:1"
-_versions = itertools.count(1)
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -49,16 +45,6 @@ def manifest(
     return _present(apiVersion=api_version, kind=kind, metadata=metadata, **body)
 
 
-def stored(obj: Manifest, *, created: float | None = None, **metadata: object) -> Manifest:
-    """A copy with the metadata that a server would add, for use without one."""
-    added = {
-        "uid": str(uuid.uuid4()),
-        "resourceVersion": str(next(_versions)),
-        "creationTimestamp": timestamp(created),
-    }
-    return obj | {"metadata": added | obj["metadata"] | metadata}
-
-
 def owner_ref(obj: Manifest, *, controller: bool = True) -> Manifest:
     return {
         "apiVersion": obj["apiVersion"],
@@ -73,13 +59,7 @@ def namespace(name: str, **metadata: Any) -> Manifest:
     return manifest("v1", "Namespace", name, **metadata)
 
 
-def node(name: str, *, ready: bool = True, **metadata: Any) -> Manifest:
-    room = {"cpu": "64", "memory": "256Gi", "pods": "1000"}
-    status = {"capacity": room, "allocatable": room, "conditions": [_condition("Ready", ready, timestamp())]}
-    return manifest("v1", "Node", name, status=status, **metadata)
-
-
-def _condition(kind: str, holds: bool, since: str) -> Manifest:
+def condition(kind: str, holds: bool, since: str) -> Manifest:
     return {"type": kind, "status": str(holds), "lastTransitionTime": since}
 
 
@@ -116,8 +96,8 @@ def pod_status(
         state = exited
     elif waiting or phase == "Pending":
         state = {"waiting": {"reason": waiting or "ContainerCreating"}}
-    conditions = [_condition(kind, True, start) for kind in ("PodScheduled", "Initialized")]
-    conditions += [_condition(kind, ready, end) for kind in ("ContainersReady", "Ready")]
+    conditions = [condition(kind, True, start) for kind in ("PodScheduled", "Initialized")]
+    conditions += [condition(kind, ready, end) for kind in ("ContainersReady", "Ready")]
     statuses = [
         {
             "name": container["name"],
@@ -147,33 +127,13 @@ def pod(
     finalizers: Sequence[str] | None = None,
     node: str | None = "node-1",
     spec: Mapping[str, Any] | None = None,
-    heavy: bool = False,
     **status: Any,
 ) -> Manifest:
-    """A pod; `status` takes the keywords of `pod_status`. `heavy` gives it an ordinary pod's weight.
-
-    With `node=None` and `phase="Pending"` it is unscheduled, so no kubelet has written its status.
-    """
-    container: Manifest = {"name": "main", "image": _IMAGE}
-    if heavy:
-        number = zlib.crc32(name.encode())
-        labels = {
-            "app.kubernetes.io/name": f"service-{number % 200}",
-            "app.kubernetes.io/version": f"1.{number % 30}.0",
-            "pod-template-hash": f"{number % 2000:010x}",
-            "team": f"team-{number % 20}",
-            **(labels or {}),
-        }
-        annotations = {"example.com/config-checksum": f"{number:08x}" * 8, **(annotations or {})}
-        container |= {
-            "env": [{"name": f"SETTING_{i}", "value": f"value-{number:x}-{i}"} for i in range(22)],
-            "ports": [{"name": "http", "containerPort": 8080}],
-            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8080}},
-            "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
-        }
+    """A pod; `status` takes the keywords of `pod_status`."""
     restart = "Never" if phase in FINISHED_PHASES else "Always"
-    full = _present(containers=[container], nodeName=node, restartPolicy=restart) | dict(spec or {})
-    unscheduled = phase == "Pending" and not full.get("nodeName")
+    full = _present(
+        containers=[{"name": "main", "image": _IMAGE}], nodeName=node, restartPolicy=restart
+    ) | dict(spec or {})
     return manifest(
         "v1",
         "Pod",
@@ -184,10 +144,38 @@ def pod(
         annotations=annotations,
         finalizers=finalizers,
         spec=full,
-        status={"phase": phase}
-        if unscheduled
-        else pod_status(phase, containers=full["containers"], **status),
+        status=pod_status(phase, containers=full["containers"], **status),
     )
+
+
+def crd(
+    group: str,
+    kind: str,
+    version: str = "v1",
+    *,
+    plural: str | None = None,
+    status: bool = True,
+) -> Manifest:
+    """A CRD that keeps every field. `status` gives it the status subresource."""
+    plural = plural or f"{kind.lower()}s"
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+        "subresources": {"status": {}} if status else {},
+    }
+    spec = {
+        "group": group,
+        "names": {"kind": kind, "plural": plural},
+        "scope": "Namespaced",
+        "versions": [served],
+    }
+    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
+
+
+def workflow_crd() -> Manifest:
+    return crd("argoproj.io", "Workflow", "v1alpha1", status=False)
 
 
 def workflow_nodes(phases: Mapping[str, str]) -> Manifest:

@@ -1,9 +1,9 @@
-"""etcd and kube-apiserver on loopback, with the other control plane programs on demand."""
+"""etcd and kube-apiserver on loopback."""
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Self
@@ -16,35 +16,14 @@ from controller.sandbox.certificates import Authority
 from controller.sandbox.errors import SandboxError
 from controller.sandbox.processes import Process, ProcessGroup, free_port
 
-# Each user's group. `limited` has no rights until a Role is bound to it.
-_USERS = dict.fromkeys(("admin", "podsweep", "peer", "operator"), "system:masters") | {"limited": "limited"}
 _START_SECONDS = 180
-
-WRITE_VERBS = ("create", "update", "patch", "delete", "deletecollection")
-_AUDIT_POLICY = {
-    "apiVersion": "audit.k8s.io/v1",
-    "kind": "Policy",
-    "rules": [
-        {
-            "level": "Request",
-            "verbs": WRITE_VERBS,
-            "resources": [{"group": "", "resources": ["pods", "pods/eviction", "services", "configmaps"]}],
-        },
-        {"level": "Metadata", "users": ["podsweep", "limited"]},
-        {"level": "Metadata", "verbs": WRITE_VERBS, "users": list(_USERS)},
-        # Lets a reader put a mark in the log.
-        {"level": "Metadata", "users": ["admin"], "nonResourceURLs": ["/version"]},
-    ],
-}
 
 
 class ControlPlane:
-    """Runs inside a `with` block, and leaves no process or file behind. `flags` go to kube-apiserver."""
+    """Runs inside a `with` block, and leaves no process or file behind."""
 
-    def __init__(self, *, audit: bool = False, flags: Sequence[str] = ()) -> None:
-        self._audit = audit
-        self._flags = flags
-        self.tokens = {user: secrets.token_hex(16) for user in _USERS}
+    def __init__(self) -> None:
+        self.tokens = {user: secrets.token_hex(16) for user in self._users()}
         self.token = self.tokens["admin"]
 
     def __enter__(self) -> Self:
@@ -54,7 +33,6 @@ class ControlPlane:
             self._group = ProcessGroup()
             stack.callback(self._group.close)
             self.directory = self._group.directory
-            self.audit_log = self.directory / "audit.log"
             self.port = free_port()
             self.url = f"https://127.0.0.1:{self.port}"
             self.etcd_url = f"http://127.0.0.1:{free_port()}"
@@ -64,7 +42,7 @@ class ControlPlane:
             self.ca_file = self.authority.certificate
             self.serving = self.authority.issue("kube-apiserver")
             self._account_key = self.authority.new_key("service-accounts")
-            self.admin = stack.enter_context(Admin(self.url, self.ca_file, self.token))
+            self.admin = Admin(self.url, self.ca_file, self.token)
             self._start_api_server()
             self._cleanup = stack.pop_all()
         return self
@@ -72,25 +50,16 @@ class ControlPlane:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def kubeconfig(
-        self,
-        user: str = "admin",
-        *,
-        server: str | None = None,
-        namespace: str = "default",
-        credentials: Mapping[str, object] | None = None,
-    ) -> Path:
-        """Writes a new kubeconfig. `credentials` replaces the user's token."""
-        cluster = {"server": server or self.url, "certificate-authority": str(self.ca_file)}
-        context = {"cluster": "sandbox", "user": user, "namespace": namespace}
-        login = {"token": self.tokens[user]} if credentials is None else credentials
+    def kubeconfig(self, user: str) -> Path:
+        """Writes a new kubeconfig."""
+        cluster = {"server": self.url, "certificate-authority": str(self.ca_file)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "sandbox",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "contexts": [{"name": "sandbox", "context": context}],
-            "users": [{"name": user, "user": login}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": user}}],
+            "users": [{"name": user, "user": {"token": self.tokens[user]}}],
         }
         return self._write(f"{secrets.token_hex(4)}.kubeconfig", orjson.dumps(config))
 
@@ -98,56 +67,16 @@ class ControlPlane:
         """Starts a program that ends with the plane at the latest. `env` adds to the environment."""
         return self._group.spawn(command, env)
 
-    def controller_manager(self, controllers: Sequence[str], *flags: str, user: str = "operator") -> Process:
-        return self._component(
-            "kube-controller-manager",
-            user,
-            f"--controllers={','.join(controllers)}",
-            f"--service-account-private-key-file={self._account_key}",
-            f"--flex-volume-plugin-dir={self.directory / 'volume-plugins'}",
-            *flags,
-        )
-
-    def scheduler(self, *flags: str, user: str = "operator") -> Process:
-        return self._component("kube-scheduler", user, *flags)
-
-    @contextmanager
-    def api_server_down(self) -> Iterator[None]:
-        """Kills the API server, and has it ready on the same port after the block."""
-        self.api_server.kill()
-        try:
-            yield
-        finally:
-            self._start_api_server()
-
-    @contextmanager
-    def etcd_down(self) -> Iterator[None]:
-        """Kills etcd, and has it back with the same data and ports after the block."""
-        self.etcd.kill()
-        try:
-            yield
-        finally:
-            self._start_etcd()
-            self._wait_ready()
-
-    def restart_api_server(self) -> None:
-        with self.api_server_down():
-            pass
-
-    def restart_etcd(self) -> None:
-        with self.etcd_down():
-            pass
-
-    def _component(self, name: str, user: str, *flags: str) -> Process:
-        common = [f"--kubeconfig={self.kubeconfig(user)}", "--leader-elect=false", "--secure-port=0"]
-        return self.spawn([control_plane_program(name), *common, "--bind-address=127.0.0.1", *flags])
+    def _users(self) -> dict[str, str]:
+        """Each user's group."""
+        return dict.fromkeys(("admin", "podsweep"), "system:masters")
 
     def _write(self, name: str, content: bytes) -> Path:
         path = self.directory / name
         path.write_bytes(content)
         return path
 
-    def _start_etcd(self) -> None:
+    def _start_etcd(self, *flags: str) -> None:
         self.etcd = self.spawn(
             [
                 self._etcd_program,
@@ -157,20 +86,16 @@ class ControlPlane:
                 f"--listen-peer-urls={self._peer_url}",
                 f"--initial-advertise-peer-urls={self._peer_url}",
                 f"--initial-cluster=default={self._peer_url}",
-                f"--quota-backend-bytes={8 << 30}",  # room for 150,000 pods and their history
                 "--heartbeat-interval=20",  # a lone member still waits for an election
                 "--election-timeout=100",
+                *flags,
             ]
         )
 
-    def _start_api_server(self) -> None:
-        users = "".join(f"{self.tokens[user]},{user},{user},{group}\n" for user, group in _USERS.items())
-        audit = [
-            f"--audit-policy-file={self._write('audit-policy.json', orjson.dumps(_AUDIT_POLICY))}",
-            f"--audit-log-path={self.audit_log}",
-            "--audit-log-maxsize=100000",  # megabytes: never rotated under a reader
-        ]
-        self.started_at = time.time()
+    def _start_api_server(self, *flags: str) -> None:
+        users = "".join(
+            f"{self.tokens[user]},{user},{user},{group}\n" for user, group in self._users().items()
+        )
         self.api_server = self.spawn(
             [
                 self._api_program,
@@ -181,7 +106,6 @@ class ControlPlane:
                 f"--cert-dir={self.directory}",
                 f"--tls-cert-file={self.serving.certificate}",
                 f"--tls-private-key-file={self.serving.key}",
-                f"--client-ca-file={self.ca_file}",
                 f"--token-auth-file={self._write('tokens.csv', users.encode())}",
                 "--authorization-mode=RBAC",
                 "--endpoint-reconciler-type=none",
@@ -190,8 +114,7 @@ class ControlPlane:
                 f"--service-account-signing-key-file={self._account_key}",
                 f"--service-account-issuer={self.url}",
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-                *(audit if self._audit else []),
-                *self._flags,
+                *flags,
             ]
         )
         self._wait_ready()

@@ -59,11 +59,6 @@ class Process:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
-    def stop(self, timeout: float = 30) -> int:
-        """Sends SIGTERM and returns the exit status."""
-        self.popen.terminate()
-        return self.popen.wait(timeout)
-
     def kill(self) -> None:
         self.popen.kill()
         self.popen.wait()

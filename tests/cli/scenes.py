@@ -2,8 +2,8 @@
 
 import orjson
 
-from controller.sandbox import objects
-from controller.sandbox.objects import manifest, pod, stored
+from tests.support import objects
+from tests.support.objects import manifest, pod, stored
 
 NOW = 1_900_000_000
 AT = objects.timestamp(NOW)

@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import ApiError
 from tests.cli.offline import squeezed
 from tests.run.scene import EAGER, policy
+from tests.support import objects
+from tests.support.admin import ApiError
 from tests.support.waiting import eventually
 
 REPLACED = policy(EAGER | {"ownerKinds": {"include": ["ReplicaSet"]}})

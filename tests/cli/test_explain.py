@@ -2,10 +2,10 @@
 
 import pytest
 
-from controller.sandbox.objects import timestamp
 from tests.cli.offline import squeezed, the_error
 from tests.cli.scenes import NOW, evicted, owner, shop
 from tests.run.scene import policy
+from tests.support.objects import timestamp
 
 
 def explained(offline, name, items=None, *more):

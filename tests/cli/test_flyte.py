@@ -2,10 +2,10 @@
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.crds import crd
 from tests.cli.test_check import ON_PODS, check, starting
 from tests.run.scene import EAGER, policy
+from tests.support import objects
+from tests.support.crds import crd
 from tests.support.waiting import eventually
 
 GROUP = "flyte.lyft.com"

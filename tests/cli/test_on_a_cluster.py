@@ -4,10 +4,10 @@ import orjson
 import pytest
 import yaml
 
-from controller.sandbox import objects
 from controller.sandbox.processes import free_port
 from tests.cli.offline import squeezed, the_error
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 from tests.support.waiting import eventually
 
 SWEEP = policy(EAGER)

@@ -6,13 +6,13 @@ import orjson
 import pytest
 import yaml
 
-from controller.sandbox import objects
-from controller.sandbox.objects import manifest, pod, timestamp
 from policies.records.kubeflow import REPLICA_INDEX
 from tests.cli.offline import squeezed, the_error
 from tests.cli.scenes import AT, DAY, HOUR, NOW, POLICY, as_list, evicted, old, owner, shop
 from tests.descheduler.samples import PLAIN
 from tests.run.scene import policy
+from tests.support import objects
+from tests.support.objects import manifest, pod, timestamp
 
 EVICTED = {"finished": {"reasons": ["Evicted"], "after": "10m"}}
 STYLE = re.compile(r"\x1b\[\d+m")

@@ -7,11 +7,11 @@ import time
 import orjson
 import pytest
 
-from controller.sandbox import objects
 from policies.base.times import parse_time
 from policies.records.kubeflow import REPLICA_INDEX
 from policies.records.workflow import COMPLETED
 from tests.run.scene import policy
+from tests.support import objects
 
 HOUR = 3600
 # No due time falls near the present, so the moments between the two commands change nothing.

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from controller.sandbox import objects
 from policies.records.workflow import STATUS_FINALIZER
+from tests.support import objects
 
 _SELECTORS = {"none": None, "match": {"matchLabels": {"gc": "yes"}}, "miss": {"matchLabels": {"gc": "no"}}}
 

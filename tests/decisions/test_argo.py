@@ -7,7 +7,6 @@ import orjson
 import pytest
 import zstandard
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.owners.argo import COMPLETE, RELEASE, fnv1a
 from policies.records.compression import LARGEST
@@ -17,6 +16,7 @@ from policies.spec.verdict import Action
 from policies.spec.writes import DELETE, MARK, UNMARK
 from tests.decisions.argo_cases import CASES
 from tests.decisions.world import DAY, HOUR, NOW, World, marked, policy, stored, verdict
+from tests.support import objects
 
 ARGO = policy({"argo": {}})
 EAGER = {"finished": {"after": 0}}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.records.base import Kind
 from tests.decisions.world import World, key_of, owner, pod, policy, stored, verdict
+from tests.support import objects
 
 EAGER = {"finished": {"after": 0}}
 AGED = {"live": {"age": "1h"}}

@@ -1,12 +1,12 @@
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.decision.decide import decide
 from policies.records.kubeflow import REPLICA_INDEX, REPLICA_SERVICES, TRAINING_JOBS
 from policies.spec.verdict import Action
 from policies.spec.writes import DELETE
 from tests.decisions.world import HOUR, NOW, World, owner, pod, policy, stored, verdict
+from tests.support import objects
 
 RULE = {"kubeflow": {}}
 PODS = [

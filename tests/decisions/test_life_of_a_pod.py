@@ -2,7 +2,6 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.records.core import NAMESPACES
 from policies.records.marks import Mark
@@ -10,6 +9,7 @@ from policies.spec.verdict import Action
 from policies.spec.writes import DELETE, MARK, UNMARK
 from policies.store.mark_memory import REAL
 from tests.decisions.world import DAY, HOUR, NOW, World, marked, owner, pod, policy, stored, verdict
+from tests.support import objects
 
 EAGER = {"finished": {"after": 0}}
 

@@ -1,6 +1,5 @@
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.decision.pacing import after_eviction, workload_of
 from policies.spec.verdict import Action
@@ -20,6 +19,7 @@ from tests.decisions.world import (
     stored,
     verdict,
 )
+from tests.support import objects
 
 LOOP = {"states": ["CrashLoopBackOff"], "restarts": 20}
 OLD = {"live": {"age": "1d"}}

@@ -2,13 +2,13 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.owners.job import TRACKING_FINALIZER
 from policies.records.base import Kind
 from policies.records.core import existence_of
 from policies.spec.verdict import Action
 from tests.decisions.world import World, owner, pod, policy, verdict
+from tests.support import objects
 
 EAGER = {"finished": {"after": 0}}
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from controller.sandbox.objects import timestamp
 from policies.spec.verdict import Action
 from tests.decisions.world import DAY, HOUR, NOW, marked, owner, pod, policy, verdict
+from tests.support.objects import timestamp
 
 CREATED, LONG_AGO, ENDED = NOW - 3 * DAY, NOW - 2 * DAY, NOW - HOUR
 RUNNING = {"running": {"startedAt": timestamp(LONG_AGO)}}

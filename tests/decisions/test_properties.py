@@ -6,11 +6,11 @@ import pytest
 
 from controller.kube.requests import patch
 from controller.kube.resources import PODS
-from controller.sandbox import objects
 from policies.owners.job import TRACKING_FINALIZER
 from policies.records.workflow import STATUS_FINALIZER
 from policies.spec.writes import DELETE, EVICT, UNMARK
 from tests.decisions.world import DAY, HOUR, NOW, World, key_of, owner, pod, policy, stored
+from tests.support import objects
 
 RULES = [
     {

@@ -1,10 +1,10 @@
 import pytest
 
-from controller.sandbox import objects
 from policies.records.workflow import COMPLETED
 from policies.spec.verdict import Action
 from policies.store.ranking import Ranking
 from tests.decisions.world import DAY, NOW, REPLICA_SET, World, owner, pod, policy, stored
+from tests.support import objects
 
 
 def aged(count, **keys):

@@ -2,13 +2,13 @@
 
 import orjson
 
-from controller.sandbox import objects
 from policies.base.times import format_time
 from policies.decision.decide import decide
 from policies.formats.policy.load import load_policy
 from policies.records.base import Kind
 from policies.store.cluster import Cluster
 from policies.store.view import View
+from tests.support import objects
 
 NOW = 1_800_000_000.0
 HOUR = 3600.0

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from controller.sandbox.crds import crd, standard_crds
-from controller.sandbox.plane import ControlPlane
 from tests.deploy.release import Release
 from tests.run.scene import Scene
 from tests.support.audit import AuditLog
+from tests.support.crds import crd, standard_crds
+from tests.support.plane import ControlPlane
 
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",

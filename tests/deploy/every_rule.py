@@ -1,9 +1,9 @@
 """A policy with every kind of rule and every key that reads another object, and pods for each."""
 
-from controller.sandbox import objects
 from tests.deploy.chart import policy_text
 from tests.gangs.workloads import WORKLOAD_1, Grove, Trio, ten_pods
 from tests.run.test_kubeflow import job, service
+from tests.support import objects
 from tests.support.waiting import eventually
 
 _DONE = {"conditions": [{"type": "Succeeded", "status": "True"}]}

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 import sys
 
-from controller.sandbox import objects
 from controller.sandbox.processes import free_port
 from tests.deploy.chart import helm
 from tests.deploy.tools import ROOT, program, run
+from tests.support import objects
 from tests.support.command import Running
 from tests.support.waiting import eventually
 

@@ -4,14 +4,14 @@ import os
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin, ApiError
 from controller.sandbox.binaries import control_plane_program
 from tests.deploy.chart import IMAGE, policy_text
 from tests.deploy.every_rule import KEPT, break_gang, every_rule, populate
 from tests.deploy.manifests import MANIFESTS
 from tests.deploy.tools import program, run
 from tests.run.scene import EAGER
+from tests.support import objects
+from tests.support.admin import Admin, ApiError
 from tests.support.waiting import consistently, eventually
 
 

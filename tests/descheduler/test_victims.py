@@ -2,11 +2,11 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.spec.limits import Allowance
 from policies.spec.verdict import Action
 from tests.decisions.world import HOUR, NOW, owner, pod, stored, verdict
 from tests.descheduler.samples import converted, noted, written
+from tests.support import objects
 
 NODES = [
     stored(objects.node("node-1", labels={"zone": "a"})),

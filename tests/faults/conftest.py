@@ -1,11 +1,11 @@
 import orjson
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.crds import standard_crds
-from controller.sandbox.plane import ControlPlane
 from tests.faults import policy
 from tests.faults.history import AUDIT_POLICY
+from tests.support import objects
+from tests.support.crds import standard_crds
+from tests.support.plane import ControlPlane
 
 
 @pytest.fixture

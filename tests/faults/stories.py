@@ -5,7 +5,7 @@ Stories say nothing of what should become of their pods: that is for the oracle 
 
 import asyncio
 
-from controller.sandbox import objects
+from tests.support import objects
 
 _COMPLETED = "workflows.argoproj.io/completed"
 _STRATEGIES = (None, "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess")

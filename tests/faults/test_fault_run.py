@@ -12,13 +12,13 @@ from collections import Counter
 
 import pytest
 
-from controller.sandbox import objects
 from tests.faults import policy
 from tests.faults.faults import LONGEST_NETWORK_FAULT, NETWORK_FAULTS, ProcessFaults, Replicas, network_fault
 from tests.faults.history import History
 from tests.faults.oracle import Oracle
 from tests.faults.stories import STORIES, Story
 from tests.faults.world import World
+from tests.support import objects
 
 SEED = int(os.environ.get("PODSWEEP_FAULT_SEED", "1"))
 PODS = int(os.environ.get("PODSWEEP_FAULT_PODS", "600"))

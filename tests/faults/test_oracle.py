@@ -3,11 +3,11 @@
 import time
 from datetime import UTC, datetime
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin
 from tests.faults import policy
 from tests.faults.history import History
 from tests.faults.oracle import COMPLETED, KEEP, MARKED, SINCE, Oracle
+from tests.support import objects
+from tests.support.admin import Admin
 from tests.support.waiting import eventually
 
 NS = policy.NAMESPACE

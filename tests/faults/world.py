@@ -5,8 +5,8 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from controller.sandbox import objects
-from controller.sandbox.admin import ApiError
+from tests.support import objects
+from tests.support.admin import ApiError
 
 _WRITERS = 6
 

@@ -1,8 +1,8 @@
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.crds import crd
 from tests.gangs.live import Live
+from tests.support import objects
+from tests.support.crds import crd
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import orjson
 
-from controller.sandbox import objects
 from tests.gangs.simulation import with_units
 from tests.gangs.workloads import uids
+from tests.support import objects
 from tests.support.waiting import eventually
 
 AFTER = 1.0

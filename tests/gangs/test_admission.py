@@ -4,14 +4,14 @@ from contextlib import contextmanager
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import ApiError
 from policies.decision.termination import CONFIRMED_FOR, Denial
 from tests.gangs.live import gang_policy
 from tests.gangs.simulation import AFTER
 from tests.gangs.test_machine import LONG, half_terminated, healthy
 from tests.gangs.test_running import TERMINATIONS, breached, make_ready, nothing_goes
 from tests.gangs.workloads import UNSCHEDULED, WORKLOAD_2, name_of, ten_pods, uids
+from tests.support import objects
+from tests.support.admin import ApiError
 from tests.support.waiting import eventually
 
 

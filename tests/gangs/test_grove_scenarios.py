@@ -2,7 +2,6 @@
 
 import pytest
 
-from controller.sandbox.kubelet import Kubelet
 from tests.gangs.live import A_WHILE, cordon, gang_policy, kill, nodes_of_one_pod
 from tests.gangs.workloads import (
     UNSCHEDULED,
@@ -15,6 +14,7 @@ from tests.gangs.workloads import (
     ten_pods,
     uids,
 )
+from tests.support.kubelet import Kubelet
 from tests.support.waiting import consistently, eventually
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from controller.sandbox import objects
 from tests.gangs.simulation import AFTER, STABLE_FOR, Simulation, gang_rule
 from tests.gangs.workloads import (
     CRASHING,
@@ -16,6 +15,7 @@ from tests.gangs.workloads import (
     ten_pods,
     uids,
 )
+from tests.support import objects
 
 LONG = 100_000
 LOOSE = ("volcano", "coscheduling", "label")

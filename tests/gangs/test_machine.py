@@ -2,7 +2,6 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.decision.termination import CONFIRMED_FOR
 from tests.gangs.simulation import AFTER, GRACE, RESET_AFTER, STABLE_FOR, Simulation, gang_rule
 from tests.gangs.workloads import (
@@ -18,6 +17,7 @@ from tests.gangs.workloads import (
     ten_pods,
     uids,
 )
+from tests.support import objects
 
 LONG = 100_000
 ALL_CLIQUES = ("a", "x-0-b", "x-0-c", "x-1-b", "x-1-c")

@@ -5,7 +5,6 @@ import time
 import orjson
 import pytest
 
-from controller.sandbox import objects
 from tests.gangs.live import A_WHILE, gang_policy
 from tests.gangs.workloads import (
     READY,
@@ -19,6 +18,7 @@ from tests.gangs.workloads import (
     ten_pods,
     uids,
 )
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 SLOW = gang_policy({"after": "1h"})

@@ -2,13 +2,13 @@
 
 import pytest
 
-from controller.sandbox import objects
 from tests.gangs.live import gang_policy
 from tests.gangs.simulation import AFTER, Simulation, gang_rule
 from tests.gangs.test_kinds import LONG, job_spec, report, trio
 from tests.gangs.test_running import nothing_goes
 from tests.gangs.workloads import GROVE, UNSCHEDULED, Trio, replica_set
 from tests.run.scene import Scene
+from tests.support import objects
 from tests.support.waiting import eventually
 
 CLONE_SET = "apps.kruise.io/v1alpha1", "CloneSet"

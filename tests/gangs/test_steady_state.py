@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from controller.sandbox import objects
 from tests.gangs.live import A_WHILE, gang_policy
 from tests.gangs.workloads import GROVE, clique, clique_set
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 GANGS = int(os.environ.get("PODSWEEP_TEST_GANGS", "25"))

@@ -2,7 +2,7 @@
 
 import itertools
 
-from controller.sandbox import objects
+from tests.support import objects
 
 GROVE = "grove.io/v1alpha1"
 CLIQUE = "grove.io/podclique"

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from controller.kube.client import connect
-from controller.sandbox.objects import manifest
+from tests.support.objects import manifest
 
 RBAC = "rbac.authorization.k8s.io"
 

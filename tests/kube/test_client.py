@@ -14,8 +14,8 @@ from aiohttp.test_utils import RawTestServer
 from controller.kube import errors
 from controller.kube.client import JSON, MERGE_PATCH, METADATA, PROTOBUF, connect
 from controller.kube.resources import NODES, PODS
-from controller.sandbox.objects import manifest, pod
 from controller.sandbox.processes import free_port
+from tests.support.objects import manifest, pod
 from tests.support.waiting import eventually_async
 
 ADMISSION = "admissionregistration.k8s.io/v1"

@@ -11,7 +11,7 @@ import yaml
 
 from controller.kube import errors
 from controller.kube.client import connect
-from controller.sandbox.objects import timestamp
+from tests.support.objects import timestamp
 from tests.support.waiting import eventually_async
 
 EXEC_API = "client.authentication.k8s.io/v1"

@@ -8,8 +8,8 @@ from controller.kube import informer, listing, reflector
 from controller.kube.discovery import Discovery
 from controller.kube.listing import Query
 from controller.kube.reflector import Health
-from controller.sandbox.crds import crd
-from controller.sandbox.objects import manifest, pod
+from tests.support.crds import crd
+from tests.support.objects import manifest, pod
 from tests.support.waiting import eventually_async
 
 

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from controller.sandbox.admin import Admin
+from tests.support.admin import Admin
 
 
 @contextmanager

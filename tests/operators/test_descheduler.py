@@ -8,13 +8,13 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from controller.sandbox.plane import ControlPlane
 from policies.formats.descheduler.convert import convert
 from policies.formats.errors import PolicyError
 from tests.descheduler.generator import generated, policy
 from tests.operators.descheduler import differences
 from tests.operators.descheduler.pods import population
 from tests.operators.descheduler.rig import Rig
+from tests.support.plane import ControlPlane
 
 PODS = population(seed=1, size=400)
 SEEDS = range(40)

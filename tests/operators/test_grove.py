@@ -9,14 +9,14 @@ import time
 import pytest
 import yaml
 
-from controller.sandbox import objects
-from controller.sandbox.kubelet import Kubelet
-from controller.sandbox.plane import ControlPlane
 from controller.sandbox.processes import free_port
 from tests.gangs.live import Live, cordon, gang_policy, kill, nodes_of_one_pod
 from tests.gangs.workloads import CLIQUE, GROVE, WORKLOAD_1, clique_set, is_marked, is_ready, ten_pods, uids
 from tests.operators.environment import required
+from tests.support import objects
 from tests.support.audit import AuditLog
+from tests.support.kubelet import Kubelet
+from tests.support.plane import ControlPlane
 from tests.support.waiting import eventually
 
 CRDS = ("podcliquesets", "podcliques", "podcliquescalinggroups", "clustertopologybindings", "podgangs")

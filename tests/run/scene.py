@@ -2,7 +2,7 @@
 
 import time
 
-from controller.sandbox import objects
+from tests.support import objects
 from tests.support.waiting import eventually
 
 EAGER = {"finished": {"after": 0}}

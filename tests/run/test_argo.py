@@ -7,11 +7,11 @@ import time
 import orjson
 import pytest
 
-from controller.sandbox import objects
 from policies.base.times import parse_time
 from policies.records.workflow import COMPLETED, POD_GC_STRATEGY, STATUS_FINALIZER
 from tests.decisions.argo_cases import CASES
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 ARGO = policy({"argo": {}})

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.run.test_failover import leads, pair
 from tests.run.test_live import LOOP, LOOPING
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 MINUTE = 60

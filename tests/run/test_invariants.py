@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import ApiError
 from tests.run.scene import EAGER, MARKED, policy
+from tests.support import objects
+from tests.support.admin import ApiError
 from tests.support.waiting import consistently, eventually
 
 ONE_WRITE = policy(EAGER, labelOverdue=False)

@@ -1,11 +1,11 @@
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.crds import crd
-from controller.sandbox.plane import ControlPlane
 from policies.records.kubeflow import REPLICA_INDEX
 from tests.run.scene import EAGER, Scene, policy
+from tests.support import objects
 from tests.support.command import Podsweep
+from tests.support.crds import crd
+from tests.support.plane import ControlPlane
 from tests.support.waiting import consistently, eventually
 
 KUBEFLOW = policy({"kubeflow": {}})

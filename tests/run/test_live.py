@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.kubelet import CRASH_LOOPING, Kubelet, Step
 from tests.run.scene import policy
+from tests.support import objects
+from tests.support.kubelet import CRASH_LOOPING, Kubelet, Step
 from tests.support.waiting import consistently, eventually
 
 LOOP = {"states": ["CrashLoopBackOff"], "restarts": 20}

@@ -5,9 +5,9 @@ from functools import partial
 
 import orjson
 
-from controller.sandbox import objects
 from policies.records.workflow import WORKFLOWS, Workflow
 from tests.run.scene import EAGER, MARKED, policy
+from tests.support import objects
 from tests.support.waiting import eventually
 
 

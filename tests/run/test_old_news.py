@@ -2,9 +2,9 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, policy
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 EVICTING = policy({"live": {"states": ["CrashLoopBackOff"]}}, EAGER, labelOverdue=False)

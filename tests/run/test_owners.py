@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.crds import crd
-from controller.sandbox.kubelet import FAILED, SUCCEEDED, Kubelet
 from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
+from tests.support import objects
+from tests.support.crds import crd
+from tests.support.kubelet import FAILED, SUCCEEDED, Kubelet
 from tests.support.waiting import consistently, eventually
 
 DONE = {"conditions": [{"type": "Succeeded", "status": "True"}]}

@@ -3,9 +3,9 @@ from urllib.request import urlopen
 
 import orjson
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin
-from controller.sandbox.kubelet import Kubelet
+from tests.support import objects
+from tests.support.admin import Admin
+from tests.support.kubelet import Kubelet
 
 
 def test_a_pod_that_finishes_between_the_kubelets_read_and_write_stays_finished(plane, admin, ns, eventually):

@@ -7,10 +7,10 @@ from pathlib import Path
 import orjson
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin, ApiError
-from controller.sandbox.kubelet import CRASH_LOOPING, READY, Kubelet, Step
-from controller.sandbox.plane import ControlPlane
+from tests.support import objects
+from tests.support.admin import Admin, ApiError
+from tests.support.kubelet import CRASH_LOOPING, READY, Kubelet, Step
+from tests.support.plane import ControlPlane
 
 
 def test_a_pod_is_created_with_its_status(admin, ns):

@@ -4,8 +4,8 @@ from http.client import HTTPException
 
 import pytest
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin, ApiError
+from tests.support import objects
+from tests.support.admin import Admin, ApiError
 from tests.support.waiting import consistently
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from controller.sandbox.plane import WRITE_VERBS
+from tests.support.plane import WRITE_VERBS
 from tests.support.waiting import eventually
 
 

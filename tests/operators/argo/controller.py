@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import yaml
 
-from controller.sandbox import objects
-from controller.sandbox.plane import ControlPlane
-from controller.sandbox.processes import Process
 from tests.operators.isolation import require_isolation
+from tests.support import objects
+from tests.support.plane import ControlPlane, Process
 
 API = "argoproj.io/v1alpha1"
 NAMESPACE = "argo"

@@ -3,11 +3,11 @@
 from collections import Counter
 from functools import partial
 
-from controller.sandbox import objects
-from controller.sandbox.kubelet import Step
 from policies.records.workflow import COMPLETED, NODE_ID, NODE_NAME, WORKFLOW_LABEL
 from tests.operators.argo.controller import API, NAMESPACE
 from tests.operators.argo.workflows import FAILING
+from tests.support import objects
+from tests.support.kubelet import Step
 
 REPORTED = "workflows.argoproj.io/report-outputs-completed"
 # Longer than podsweep's notice of 5 s, and than the 10 s for which Argo excuses a missing pod.

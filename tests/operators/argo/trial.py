@@ -5,7 +5,6 @@ from collections import Counter
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from controller.sandbox.kubelet import Kubelet
 from policies.base.times import parse_time
 from policies.records.workflow import COMPLETED
 from tests.operators.argo.controller import API, NAMESPACE
@@ -15,6 +14,7 @@ from tests.operators.naive import naive_deleter
 from tests.run.scene import policy
 from tests.support.audit import AuditLog
 from tests.support.command import Podsweep
+from tests.support.kubelet import Kubelet
 
 LEAST_RESTARTS = 3
 UP_SECONDS = 12

@@ -3,8 +3,8 @@
 import itertools
 from typing import NamedTuple
 
-from controller.sandbox import objects
 from tests.operators.argo.controller import API, CONTAINER, NAMESPACE
+from tests.support import objects
 
 STRATEGIES = ("OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess")
 

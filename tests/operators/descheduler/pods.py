@@ -4,7 +4,7 @@ import random
 import time
 from typing import NamedTuple
 
-from controller.sandbox import objects
+from tests.support import objects
 
 EVICT = "descheduler.alpha.kubernetes.io/evict"
 NAMESPACES = {"shop": "prod", "bank": "prod", "lab": "dev"}

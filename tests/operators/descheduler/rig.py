@@ -6,8 +6,8 @@ from datetime import datetime
 import orjson
 import yaml
 
-from controller.sandbox import objects
 from tests.operators.descheduler import pods as population
+from tests.support import objects
 from tests.support.audit import AuditLog
 from tests.support.command import Podsweep
 

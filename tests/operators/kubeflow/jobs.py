@@ -3,9 +3,9 @@
 import itertools
 from typing import NamedTuple
 
-from controller.sandbox import objects
-from controller.sandbox.kubelet import FAILED, SUCCEEDED, Step
 from tests.operators.kubeflow.operator import NAMESPACE
+from tests.support import objects
+from tests.support.kubelet import FAILED, SUCCEEDED, Step
 
 API = "kubeflow.org/v1"
 # The replica map's prefix, the main container and the leader's replica type.

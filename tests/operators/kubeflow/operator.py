@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import yaml
 
-from controller.sandbox import objects
-from controller.sandbox.plane import ControlPlane
 from tests.operators.isolation import require_isolation
+from tests.support import objects
+from tests.support.plane import ControlPlane
 
 NAMESPACE = "kubeflow"
 # The operator waits for a certificate at this fixed path. The mount is seen by the operator alone.

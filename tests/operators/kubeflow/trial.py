@@ -5,13 +5,13 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from controller.sandbox import objects
-from controller.sandbox.kubelet import READY, SUCCEEDED, Kubelet
 from tests.operators.kubeflow.jobs import API, JOBS, KINDS, STORIES
 from tests.operators.kubeflow.operator import NAMESPACE
 from tests.operators.naive import naive_deleter
 from tests.run.scene import policy
+from tests.support import objects
 from tests.support.command import Podsweep
+from tests.support.kubelet import READY, SUCCEEDED, Kubelet
 from tests.support.waiting import eventually
 
 # The time that a deleter gets to do harm, or an operator to finish its cleanup.

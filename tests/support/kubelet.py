@@ -11,9 +11,9 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from controller.sandbox.admin import Admin, ApiError
-from controller.sandbox.objects import Manifest, manifest, pod_status
 from policies.records.pod import FINISHED_PHASES
+from tests.support.admin import Admin, ApiError
+from tests.support.objects import Manifest, manifest, pod_status
 
 
 class Step(NamedTuple):
