@@ -19,7 +19,8 @@ from policies.base.words import roughly
 from policies.records.pod import Pod
 from policies.records.workflow import COMPLETED
 
-_PODSWEEP = (sys.executable, "-m", "controller.cli.main")
+# Without -P, a `queues.py` in the current folder would be imported in place of ours.
+_PODSWEEP = (sys.executable, "-P", "-m", "controller.cli.main")
 _PATIENCE = 60.0
 _DELETED = (Happening.LABELLED, Happening.DELETED)
 _EVICTED = (Happening.LABELLED, Happening.EVICTED)

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,12 +24,12 @@ main()
 def start(tmp_path):
     """Starts the command, and checks afterwards that no process or file is left."""
     options = {
-        "env": os.environ | {"TMPDIR": str(tmp_path)},
+        "env": os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[2])},
         "stdout": subprocess.PIPE,
         "stderr": subprocess.PIPE,
         "text": True,
     }
-    yield lambda *command: subprocess.Popen([*(command or COMMAND), "demo"], **options)
+    yield lambda *command, cwd=None: subprocess.Popen([*(command or COMMAND), "demo"], cwd=cwd, **options)
     assert str(tmp_path) not in subprocess.check_output(["ps", "-Aww", "-o", "args"], text=True)
     assert not list(tmp_path.iterdir())
 
@@ -54,6 +55,16 @@ def test_it_shows_each_pod_labelled_and_then_removed(start):
         "ci-test deleted",
     ]
     assert re.findall(r"(?m)^  (\S+)", shown.partition("What is left")[2]) == ["web-healthy", "web-kept"]
+
+
+def test_it_imports_nothing_from_the_current_folder(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("current")
+    for name in ("queues", "policies", "controller", "click", "shutil"):
+        (folder / f"{name}.py").write_text("raise SystemExit('imported from the current folder')")
+    # With -P, Python starts as it does for the installed command.
+    with start(sys.executable, "-P", *COMMAND[1:], cwd=folder) as demo:
+        _, errors = demo.communicate()
+    assert (demo.returncode, errors) == (0, "")
 
 
 def test_it_fails_if_a_pod_that_should_stay_is_touched(start):
