@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controller.sandbox import objects
 from policies.base.times import format_time
 from tests.decisions.world import NOW, owner, pod, stored
+from tests.support import objects
 
 ROOT = Path(__file__).parents[2]
 KIND = """

@@ -4,7 +4,6 @@ import math
 
 from controller.kube.requests import patch
 from controller.kube.resources import PODS as POD_RESOURCE
-from controller.sandbox import objects
 from policies.decision.decide import decide
 from policies.decision.gang import decide_gang
 from policies.decision.gang_reports import gangs, in_order
@@ -13,6 +12,7 @@ from policies.gangs.record import Memory, config_map
 from policies.records.base import Kind
 from policies.spec.writes import MARK, UNMARK
 from tests.decisions.world import NOW, World, key_of, policy
+from tests.support import objects
 
 AFTER, STABLE_FOR, GRACE, RESET_AFTER = 100, 60, 300, 3600
 TIMES = {"after": AFTER, "stableFor": STABLE_FOR, "startupGrace": GRACE, "resetAfter": RESET_AFTER}
