@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from queues.alarm import EPSILON, Alarm, now
@@ -74,6 +74,18 @@ class Quota(Generic[K]):
                 if index < len(bucket.history) and bucket.history[index] == receipt.taken:
                     del bucket.history[index]
                     bucket.alarm.ring_by(now())
+
+    def used(self) -> Iterator[tuple[Limit, list[float]]]:
+        """Each limit that has slots in use, with how long ago those were taken."""
+        for bucket in self._buckets.values():
+            if bucket.room() < bucket.limit.allowed:
+                yield bucket.limit, [now() - taken for taken in bucket.history]
+
+    def backfill(self, limit: Limit, ages: Iterable[float]) -> None:
+        """Counts slots that another process took this long ago."""
+        bucket = self._bucket(limit)
+        bucket.history = deque(sorted([*bucket.history, *(now() - age for age in ages)]))
+        bucket.alarm.ring_by(now())
 
     def park(self, key: K, limit: Limit) -> None:
         """Has the key woken when this limit has room. A key waits at one bucket, and keeps its turn there."""

@@ -26,6 +26,10 @@ class Withheld(KubeError):
     """The guard said no. Nothing was sent."""
 
 
+class NotStored(KubeError):
+    """What had to be stored first could not be. Nothing was sent."""
+
+
 class ApiError(KubeError):
     """The server answered with a failure."""
 
@@ -89,4 +93,4 @@ class ServerError(ApiError):
 def may_have_happened(error: KubeError) -> bool:
     """Only a clear no says that a write was not made."""
     refused = isinstance(error, ApiError) and error.code < 500
-    return not (refused or isinstance(error, BudgetRefusal | Withheld))
+    return not (refused or isinstance(error, BudgetRefusal | Withheld | NotStored))

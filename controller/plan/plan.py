@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from controller.plan.snapshot import Snapshot
 from policies.base.causes import Cause
-from policies.decision.decide import Trace, decide
+from policies.decision.decide import decide
 from policies.decision.gang import GangReport
 from policies.decision.gang_reports import gangs, in_order
 from policies.decision.needs import takes
@@ -19,7 +19,6 @@ from policies.gangs.settings import settings_of
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
 from policies.records.kubeflow import REPLICA_SERVICES
-from policies.records.marks import Markable
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
 from policies.store.view import View
@@ -75,16 +74,6 @@ def with_its_gang(verdict: Verdict, reports: Iterable[GangReport]) -> Verdict:
     if held is None or verdict.action is Action.KEEP or any(report.due for report in own):
         return verdict
     return replace(verdict, action=Action.KEEP, cause=Cause.GANG, reason=held.reason, due=None, clock=None)
-
-
-def handed_on(
-    pod: Record, first: Verdict, view: View, policy: Policy, at: float, trace: Trace | None = None
-) -> Verdict | None:
-    """The removal, if any, that follows a `label` verdict. That label hands the pod on to later rules."""
-    if first.action is not Action.LABEL or first.write is None or not isinstance(pod, Markable):
-        return None
-    then = decide(first.write.foreseen(pod, view.cluster.name), view, policy, at, trace)
-    return None if then.removal_time is None else then
 
 
 def _in_order(records: Iterable[Record]) -> list[Record]:

@@ -18,6 +18,7 @@ from controller.kube.errors import (
     Withheld,
     may_have_happened,
 )
+from controller.kube.requests import Request
 from controller.reconcile.attempts import CAUSES, EVENT_COMES_WITHIN, Attempts, Event, State
 from controller.reconcile.evictions import Evictions
 from controller.reconcile.labels import Labels
@@ -111,7 +112,7 @@ class ObjectReconciler(Reconciler[str]):
         return self._decide(key) is not None
 
     async def write(self, key: str) -> None:
-        has_token, read_version = False, None
+        has_token, tried, read_version = False, False, None
         # Whatever takes time is followed by a new decision, so the one that is acted on is current.
         while decision := self._decide(key):
             record, verdict, view, _, attempts = decision
@@ -129,6 +130,11 @@ class ObjectReconciler(Reconciler[str]):
                     self._outdated(decision)
                 elif time.monotonic() < asked + FRESH_FOR:
                     read_version = record.version
+                continue
+            if attempts.failures and verdict.write is EVICT and not tried:
+                tried = True
+                if not await self._would_be_accepted(decision):
+                    return
                 continue
             await self._send(decision)
             return
@@ -234,16 +240,33 @@ class ObjectReconciler(Reconciler[str]):
 
     # The write, and what follows from each answer.
 
+    def _request(self, decision: _Decision) -> Request:
+        resource = self._cache.watches.resource_of(self._source)
+        assert resource
+        return requests.for_verdict(resource, decision.record, decision.verdict, self._cluster.name)
+
+    async def _would_be_accepted(self, decision: _Decision) -> bool:
+        """A refused eviction is retried as a dry run, so that a lasting refusal leaves the state record alone."""
+        record, verdict, _, _, _ = decision
+        try:
+            await self._writer.send(requests.as_dry_run(self._request(decision)), about=record)
+        except Withheld:
+            raise
+        except KubeError as error:
+            self._reporter.wrote(
+                record, verdict, self._writer.active.hash, self._after_failure(decision, error), error
+            )
+            return False
+        return True
+
     async def _send(self, decision: _Decision) -> None:
         record, verdict, _, now, attempts = decision
         if verdict.write is UNMARK and not (record.mark and record.mark.by == self._cluster.name):
             self._labels.drop_unwritten(record)  # it was only ever in memory
             self.wake(record.key, urgent=False)
             return
-        resource, policy = self._cache.watches.resource_of(self._source), self._writer.active.hash
-        assert resource
+        request, policy = self._request(decision), self._writer.active.hash
         assert verdict.write
-        request = requests.for_verdict(resource, record, verdict, self._cluster.name)
         try:
             with self._evictions.noted(record, now) if verdict.write is EVICT else nullcontext():
                 reply = await self._writer.send(

@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Hashable, Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 from controller.kube.client import Client
-from controller.kube.errors import KubeError, may_have_happened
+from controller.kube.errors import KubeError, NotStored, Withheld, may_have_happened
 from controller.kube.requests import Request
+from controller.reconcile.state import StateKeeper
 from policies.records.base import Record
 from policies.spec.limits import Draw
 from policies.spec.policy import Policy
@@ -21,29 +23,52 @@ _DECISION_LASTS = 5.0
 Waiter = tuple[Callable[..., None], Hashable]
 
 
+def new_quota() -> Quota[Waiter]:
+    return Quota(lambda waiter: waiter[0](waiter[1], urgent=False))
+
+
+class Mode(StrEnum):
+    ENFORCING = "enforcing"
+    DRY_RUN = "dry-run"
+    PAUSED = "paused"
+    BRAKED = "braked"  # by the widening brake
+
+
 class Active(NamedTuple):
     """The policy in force. A reload or a pause replaces the whole value."""
 
     policy: Policy
     hash: str
-    dry_run: bool  # also in a pause: decide and report, but write nothing
+    mode: Mode
+
+    @property
+    def dry_run(self) -> bool:
+        """Whether to decide and report, but write nothing."""
+        return self.mode is not Mode.ENFORCING
 
 
 class Writer:
     def __init__(
-        self, client: Client, active: Active, qps: float, is_synced_for: Callable[[Record | None], bool]
+        self,
+        client: Client,
+        active: Active,
+        qps: float,
+        is_synced_for: Callable[[Record | None], bool],
+        quota: Quota[Waiter],
+        state: StateKeeper,
     ) -> None:
         self.active = active
-        # Whoever changes one of these three announces `MayWrite`.
+        # Whoever changes one of these announces `MayWrite`.
         self.leading: Callable[[], bool] = lambda: True  # asked anew, as a lease can run out during a freeze
         self.sees_policy = True  # false while a pause could go unnoticed
+        self.counting = False  # the widening brake has yet to judge the policy
         self.stopping = False
-        self._client, self._is_synced_for = client, is_synced_for
+        self._client, self._is_synced_for, self._quota, self._state = client, is_synced_for, quota, state
         self._bucket = TokenBucket(qps, max(1, int(qps)))
-        self._quota = Quota[Waiter](lambda waiter: waiter[0](waiter[1], urgent=False))
 
     def may_write(self, about: Record | None = None) -> bool:
-        return self._is_synced_for(about) and self.sees_policy and not self.stopping and self.leading()
+        allowed = self.sees_policy and not (self.counting or self.stopping)
+        return allowed and self._is_synced_for(about) and self.leading()
 
     def parked(self, waiter: Waiter, draws: Sequence[Draw]) -> bool:
         """If a limit is used up, the waiter is woken once there is room in it."""
@@ -72,6 +97,8 @@ class Writer:
         active, deadline = self.active, time.monotonic() + _DECISION_LASTS
         receipt = self._quota.take([Limit(*draw) for draw in draws])
         try:
+            if draws:
+                await self._store_first()
             return await self._client.request(
                 request.method,
                 request.path,
@@ -88,4 +115,16 @@ class Writer:
         except KubeError as error:
             if not may_have_happened(error):
                 self._quota.refund(receipt)
+                if draws:
+                    self._state.changed()
             raise
+
+    async def _store_first(self) -> None:
+        """So that the removal counts even if this process is killed as it is sent."""
+        self._state.changed()
+        try:
+            await self._state.save()
+        except Withheld:
+            raise
+        except KubeError as error:
+            raise NotStored(f"the state record could not be written first: {error}") from None

@@ -24,14 +24,18 @@ from controller.reconcile.evictions import Evictions
 from controller.reconcile.gangs import GangReconciler
 from controller.reconcile.objects import ObjectReconciler
 from controller.reconcile.reconciler import Reconciler
-from controller.reconcile.writer import Active, Writer
+from controller.reconcile.state import StateKeeper
+from controller.reconcile.writer import Active, Mode, Writer, new_quota
 from controller.run import health
 from controller.run.once import finish_once
+from controller.run.outage import OutageWatch
 from controller.run.reload import Reloader, activate
+from controller.run.widening import WideningBrake
 from controller.settings import Failure, Settings
-from controller.telemetry.events import Events
+from controller.telemetry.events import Events, Subject
 from controller.telemetry.gangs import GangReporter
 from controller.telemetry.metrics import Metrics
+from controller.telemetry.notices import Notices
 from controller.telemetry.reporters import PodReporter, ServiceReporter
 from policies.decision.targets import TARGETS
 from policies.formats.errors import InputError
@@ -41,7 +45,6 @@ from policies.records.pod import Pod
 from policies.spec.needs import Severity
 from policies.spec.policy import Policy
 from policies.store.cluster import Cluster
-from policies.store.topics import MayWrite
 
 # Hears how many pods have gone, and of how many.
 ShowRemovals = Callable[[int, int], None]
@@ -67,6 +70,16 @@ async def _require_permissions(client: Client, install: Install) -> None:
         )
 
 
+def _subject(settings: Settings, client: Client) -> Subject:
+    """What Events about podsweep itself go on."""
+    if not isinstance(settings.policy, Path):
+        return Subject("v1", "ConfigMap", *settings.policy)
+    if pod := os.environ.get("POD_NAME"):
+        return Subject("v1", "Pod", client.namespace, pod)
+    namespace = settings.state_namespace or client.namespace
+    return Subject("v1", "Namespace", namespace, namespace)
+
+
 class _Controller:
     def __init__(
         self, settings: Settings, client: Client, active: Active, metrics: Metrics, tasks: asyncio.TaskGroup
@@ -78,8 +91,13 @@ class _Controller:
 
         cluster = Cluster(settings.name, self._state_namespace)
         self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, metrics.queue("owners"))
-        self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for)
         self._events = events = Events(client, self._identity, gather_for=60.0 if settings.once else 1.0)
+        self._notices = notices = Notices(events, _subject(settings, client))
+        quota, report = new_quota(), partial(notices.warn, "state record", "StateRecord")
+        self._state = StateKeeper(
+            client, cluster, quota, lambda: writer.active.policy.limits, cache.announce, report
+        )
+        self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for, quota, self._state)
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
         self._reconcilers: list[Reconciler[Any]] = [
@@ -105,12 +123,14 @@ class _Controller:
     async def run(self, first: Fetched, progress: ShowRemovals | None) -> None:
         """Until `--once` is done, or the task is cancelled."""
         settings, cache, writer, reconcilers = self._settings, self._cache, self._writer, self._reconcilers
-        elector = self._elect() if settings.leader_elect else None
-        health.export(self._metrics, cache.watches.running, writer, settings.name)
-        reloader = Reloader(
-            settings, self._client, cache, writer, reconcilers, self._metrics, self._events, first
-        )
-        self._spawn(reloader.follow(), "policy")
+        metrics, notices, state = self._metrics, self._notices, self._state
+        brakes = OutageWatch(cache, state, metrics, notices), WideningBrake(cache, state, metrics, notices)
+        reloader = Reloader(settings, cache, writer, reconcilers, *brakes, metrics, notices, first)
+        elector = self._elect(reloader) if settings.leader_elect else None
+        health.export(metrics, cache.watches.running, writer, settings.name)
+        self._spawn(reloader.follow(self._client), "policy")
+        self._spawn(reloader.judge_policies(), "widening")
+        self._spawn(state.run(self._may_store), "state")
         self._spawn(reloader.drop_unread_watches(), "unread-watches")
         self._spawn(cache.lookups.run(), "owner-lookups")
         self._spawn(self._events.run(), "events")
@@ -129,15 +149,19 @@ class _Controller:
         self._background.append(self._tasks.create_task(job, name=name))
         return self._background[-1]
 
-    def _elect(self) -> Elector:
-        elector = Elector(
-            self._client,
-            self._state_namespace,
-            self._settings.name,
-            self._identity,
-            lambda _: self._cache.announce(MayWrite()),
+    def _may_store(self) -> bool:
+        writer = self._writer
+        return (
+            writer.active.mode in (Mode.ENFORCING, Mode.BRAKED) and writer.leading() and not writer.counting
         )
-        self._writer.leading = elector.leading
+
+    def _elect(self, reloader: Reloader) -> Elector:
+        def changed(leading: bool) -> None:
+            if leading:  # the last leader may have stored what this process has yet to read
+                reloader.judge_again()
+
+        elector = Elector(self._client, self._state_namespace, self._settings.name, self._identity, changed)
+        self._writer.leading = self._notices.leading = elector.leading
         self._spawn(elector.run(), "lease")
         return elector
 
@@ -147,6 +171,9 @@ class _Controller:
         for reconciler in self._reconcilers:
             reconciler.shut_down()
         await asyncio.wait(workers, timeout=_DRAIN)
+        if self._may_store():
+            with contextlib.suppress(TimeoutError, KubeError):
+                await asyncio.wait_for(self._state.save(), _FLUSH)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._events.flush(), _FLUSH)
         self._cache.watches.close()

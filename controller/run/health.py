@@ -26,6 +26,8 @@ def unready(cluster: Cluster, writer: Writer) -> str | None:
     """Other caches start on demand, and one in doubt holds only the pods that need it."""
     if doubt := cluster.pods.doubt:
         return doubt[1]
+    if writer.counting:
+        return "the widening brake is judging the policy"
     return None if writer.sees_policy else "the policy's ConfigMap is not being watched"
 
 

@@ -13,6 +13,7 @@ from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.writer import Writer
 from controller.settings import Failure
 from controller.telemetry.reporters import PodReporter
+from policies.formats.policy.dump import approval
 from policies.records.pod import PODS
 
 _TICK = 0.02
@@ -40,7 +41,12 @@ async def finish_once(
         if progress:
             progress(pods.removals, pods.removals + len(reconcilers[0].writing))
         idle = cache.lookups.idle and all(reconciler.idle for reconciler in reconcilers)
-        waits = watches.loading or not writer.may_write() or any(each.unsettled for each in reconcilers)
+        waits = (
+            watches.loading
+            or cache.cluster.uncounted
+            or not writer.may_write()
+            or any(each.unsettled for each in reconcilers)
+        )
         if idle and not waits:
             break
         listed = sum(len(table.records) for table in cache.cluster.tables.values() if table.doubt)
@@ -50,5 +56,16 @@ async def finish_once(
             break
     left = {state: pods.counts.in_state(state) for state in ("due", "labelled", "waiting", "held")}
     log(logging.INFO, "done", removed=pods.removals, **left)
-    if problems := [*_unreadable(watches), *(why for each in reconcilers for why in each.failures())]:
+    braked = []
+    if why := cache.cluster.widening:
+        braked.append(
+            f"the widening brake holds: {why}; revert the edit, or add `{approval(writer.active.policy)}`"
+        )
+    elif writer.counting or cache.cluster.uncounted:
+        braked.append("the widening brake could not count what the policy removes")
+    if problems := [
+        *braked,
+        *_unreadable(watches),
+        *(why for each in reconcilers for why in each.failures()),
+    ]:
         raise Failure("; ".join(problems))

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,12 @@ from controller.install.policy_source import Fetched, follow_configmap, follow_f
 from controller.kube.client import Client
 from controller.logs import log
 from controller.reconcile.reconciler import Reconciler
-from controller.reconcile.writer import Active, Writer
+from controller.reconcile.writer import Active, Mode, Writer
+from controller.run.outage import OutageWatch
+from controller.run.widening import WideningBrake
 from controller.settings import Settings
-from controller.telemetry.events import Events, Subject
 from controller.telemetry.metrics import Metrics
+from controller.telemetry.notices import Notices
 from policies.formats.errors import PolicyError
 from policies.formats.policy.dump import policy_hash
 from policies.formats.policy.load import load_policy
@@ -23,26 +24,31 @@ from policies.spec.policy import Policy
 from policies.store.topics import MayWrite
 
 
-def activate(policy: Policy, settings: Settings, *, paused: bool) -> Active:
-    return Active(policy, policy_hash(policy), settings.dry_run or policy.paused or paused)
+def activate(policy: Policy, settings: Settings, *, paused: bool, braked: bool = False) -> Active:
+    mode = Mode.PAUSED if policy.paused or paused else Mode.BRAKED if braked else Mode.ENFORCING
+    return Active(policy, policy_hash(policy), Mode.DRY_RUN if settings.dry_run else mode)
 
 
 class Reloader:
     def __init__(
         self,
         settings: Settings,
-        client: Client,
         cache: Cache,
         writer: Writer,
         reconcilers: Sequence[Reconciler[Any]],
+        outage: OutageWatch,
+        widening: WideningBrake,
         metrics: Metrics,
-        events: Events,
+        notices: Notices,
         first: Fetched,
     ) -> None:
-        self._settings, self._where, self._client, self._events = settings, settings.policy, client, events
+        self._settings, self._where, self._notices = settings, settings.policy, notices
         self._cache, self._writer, self._reconcilers = cache, writer, reconcilers
+        self._outage, self._widening = outage, widening
         self._last, self._paused = first, bool(first.paused)
         self._swapped, self._refused = asyncio.Event(), False
+        self._unjudged = asyncio.Event()
+        self._judging: asyncio.Task[None] | None = None
         self._reloads = metrics.counter(
             "podsweep_policy_reloads", "Changes of the policy's source.", "result"
         )
@@ -58,22 +64,42 @@ class Reloader:
         metrics.sampled(
             "podsweep_paused", "1 in a dry run or a pause.", [], lambda: [([], writer.active.dry_run)]
         )
+        metrics.sampled(
+            "podsweep_mode", "1 for the mode in force.", ["mode"], lambda: [([writer.active.mode], 1)]
+        )
         self._in_force()
+        self.judge_again()
 
-    async def follow(self) -> None:
+    def judge_again(self) -> None:
+        """Holds all writes until the widening brake has judged the policy in force."""
+        self._writer.counting = True
+        if self._judging:
+            self._judging.cancel()
+        self._unjudged.set()
+
+    async def judge_policies(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while await self._unjudged.wait():
+                self._unjudged.clear()
+                self._judging = tasks.create_task(
+                    self._widening.judge(self._writer.active.policy, self._known)
+                )
+
+    async def follow(self, client: Client) -> None:
         if self._last.piped:
             log(logging.INFO, "the policy came from a pipe, and is not reloaded", source=str(self._where))
         elif isinstance(self._where, Path):
             await follow_file(self._where, self._changed)
         else:
             self._sees_policy(False)
-            await follow_configmap(self._where, self._client, self._changed, self._sees_policy)
+            await follow_configmap(self._where, client, self._changed, self._sees_policy)
 
     async def drop_unread_watches(self) -> None:
         """Once every key has been decided under a new policy, what none of them read is not needed."""
         while await self._swapped.wait():
             await asyncio.sleep(1)
-            if self._cache.cluster.pods.doubt is None and all(each.judged for each in self._reconcilers):
+            cluster, judged = self._cache.cluster, all(each.judged for each in self._reconcilers)
+            if judged and cluster.pods.doubt is None and not (self._writer.counting or cluster.uncounted):
                 self._swapped.clear()
                 self._cache.watches.stop_unread()
 
@@ -93,7 +119,21 @@ class Reloader:
             policy = before.policy
             self._refuse(error)
         self._reloads.labels("refused" if self._refused else "ok").inc()
-        active = activate(policy, self._settings, paused=self._paused)
+        self._swap(
+            activate(policy, self._settings, paused=self._paused, braked=bool(self._cache.cluster.widening))
+        )
+        if policy != before.policy:
+            self.judge_again()
+
+    def _known(self, braked: bool) -> None:
+        self._swap(activate(self._writer.active.policy, self._settings, paused=self._paused, braked=braked))
+        if self._writer.counting:
+            self._writer.counting = False
+            self._outage.assess()  # with what the state record has just said
+            self._cache.announce(MayWrite())
+
+    def _swap(self, active: Active) -> None:
+        before = self._writer.active
         if active != before:
             if before.dry_run and not active.dry_run:
                 self._cache.cluster.marks.unwritten.clear()  # nobody saw those labels, so they gave no notice
@@ -103,29 +143,19 @@ class Reloader:
 
     def _in_force(self) -> None:
         active = self._writer.active
-        mode = "dry-run" if self._settings.dry_run else "paused" if active.dry_run else "enforcing"
         fields = {
             "source": str(self._where),
             "policy": active.hash,
             "rules": len(active.policy.rules),
-            "mode": mode,
+            "mode": active.mode,
         }
         log(logging.INFO, "policy in force", **fields)
         self._cache.policy_changed(active.policy)
+        self._outage.policy_changed(active.policy)
         for reconciler in self._reconcilers:
             reconciler.policy_changed()
 
     def _refuse(self, error: PolicyError) -> None:
         self._refused, policy = True, self._writer.active.hash
         log(logging.ERROR, "policy refused; the last good one stays", error=str(error), policy=policy)
-        if self._writer.leading():
-            message = f"Policy {policy} stays in force: {error}"
-            self._events.emit(self._subject(), "PolicyRefused", message, warning=True)
-
-    def _subject(self) -> Subject:
-        if not isinstance(self._where, Path):
-            return Subject("v1", "ConfigMap", self._where.namespace, self._where.name)
-        if pod := os.environ.get("POD_NAME"):
-            return Subject("v1", "Pod", self._client.namespace, pod)
-        namespace = self._settings.state_namespace or self._client.namespace
-        return Subject("v1", "Namespace", namespace, namespace)
+        self._notices.event("PolicyRefused", f"Policy {policy} stays in force: {error}")

@@ -93,6 +93,13 @@ class Metrics:
             "rest_client_request_duration_seconds", "Time of API requests.", _REQUESTS, "verb", "host"
         )
         self.host = ""
+        self.brakes: dict[str, Callable[[], bool]] = {}
+        self.sampled(
+            "podsweep_brake",
+            "1 while a brake holds.",
+            ["brake"],
+            lambda: (([name], holds()) for name, holds in self.brakes.items()),
+        )
 
         self.queue_adds = self.counter("workqueue_adds", "Keys added.", "name")
         self.queue_retries = self.counter("workqueue_retries", "Keys retried after a failure.", "name")

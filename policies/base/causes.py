@@ -43,6 +43,16 @@ class Cause(StrEnum):
     )
 
     # A gate holds an object that is due.
+    OUTAGE = (
+        "outage",
+        "the outage brake",
+        "It goes on once the nodes are Ready again. If they are gone for good, delete their Node objects.",
+    )
+    WIDENING = (
+        "widening",
+        "the widening brake",
+        "Revert the policy's last edit, or add the `approve` line that `podsweep plan` prints.",
+    )
     PACING = (
         "pacing",
         "due, and waiting for siblings to be Ready",

@@ -12,5 +12,6 @@ TTL = "podsweep.io/ttl"
 PAUSED = "podsweep.io/paused"
 MIN_AVAILABLE = "podsweep.io/min-available"
 GANG = "podsweep.io/gang"  # on a gang's record, beside MARKED
+STATE = "podsweep.io/state"  # on the state record, beside MARKED
 
 DEFAULT_NAME = "podsweep"

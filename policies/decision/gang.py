@@ -6,6 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from policies.base.causes import Cause, Doubt
+from policies.base.times import earlier
+from policies.decision.outage import outage_hold, watches_nodes
 from policies.decision.termination import DENIED, Context, Denial, begin, resume
 from policies.gangs.kinds import ADAPTERS
 from policies.gangs.machine import Moment, UnitStatus, advance, spent
@@ -13,10 +15,11 @@ from policies.gangs.membership import awaiting_nodes, governing, members
 from policies.gangs.quorum import met_since, tally
 from policies.gangs.record import GangRecord, Life, Memory, State, recall
 from policies.gangs.settings import GangSettings, settings_of
-from policies.gangs.shape import NOTHING_MISSING, SCALED_IN, WHOLE, GangKey, Observed, Shape
+from policies.gangs.shape import NOTHING_MISSING, SCALED_IN, WHOLE, GangKey, Observed, Pause, Shape
 from policies.records.base import OwnerRef, Record
 from policies.records.pod import Pod
 from policies.spec.policy import Policy, Rule
+from policies.spec.verdict import Hold
 from policies.store.topics import Synced
 from policies.store.view import View
 
@@ -91,6 +94,25 @@ def _with_scale_in(shape: Shape, old: GangRecord | None) -> Shape:
     else:
         whole = whole._replace(pause=None, maybe_scaled="one of its owners has no pod left")
     return shape._replace(units={**shape.units, WHOLE: whole})
+
+
+def _with_outage(shape: Shape, hold: Hold | None) -> Shape:
+    """A breach is not timed during an outage, so its clock starts afresh after it."""
+    if hold is None:
+        return shape
+    pause = Pause(hold.reason, forgets=False)
+    units = {name: unit._replace(pause=unit.pause or pause) for name, unit in shape.units.items()}
+    return shape._replace(units=units)
+
+
+def _after_outage(old: GangRecord | None, ended: float) -> GangRecord | None:
+    """The same for an outage that nobody watched."""
+    units = {
+        name: replace(life, state=State.ARMED, since=None, due=None, healed=None)
+        for name, life in (old.units.items() if old else ())
+        if life.state is State.BREACHED and life.since and life.since < ended
+    }
+    return replace(old, units=old.units | units) if old and units else old
 
 
 def _advance_all(lives: dict[str, Life], at: Moment) -> dict[str, UnitStatus]:
@@ -251,7 +273,11 @@ def decide_gang(
         owner, shape = _observe(key, body, old or memory.record, view)
         if shape is None:
             return GangDecision(memory)
-        at = Moment(_with_scale_in(shape, old), body, now, watched=last is not None)
-        return _run(key, memory, old, owner, at, Context(rule, view, policy, now, denials or {}))
+        shape, hold = _with_scale_in(shape, old), None
+        if watches_nodes(rule, policy) and not (hold := outage_hold(view, now)):
+            old = _after_outage(old, view.outage().until)
+        at = Moment(_with_outage(shape, hold), body, now, watched=last is not None)
+        decision = _run(key, memory, old, owner, at, Context(rule, view, policy, now, denials or {}))
+        return decision._replace(again=earlier(decision.again, hold.again)) if hold else decision
     except Doubt as doubt:
         return _in_doubt(key, rule, doubt, view)

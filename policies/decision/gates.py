@@ -3,32 +3,51 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from policies.base.causes import Doubt
+from policies.base.causes import Cause, Doubt
+from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
 from policies.spec.needs import Need
-from policies.spec.policy import Rule
+from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Hold
 from policies.spec.writes import EVICT
+from policies.store.topics import Braking
 
 
 class Gate(NamedTuple):
-    applies: Callable[[Rule], bool]
+    applies: Callable[[Rule, Policy], bool]
     check: Callable[[Case[Any], float], Hold | None]  # is given the due time
     needs: Callable[[Rule], Iterable[Need]] = lambda _: ()
+    stops_clock: bool = (
+        False  # it is asked before the due time too, and no label is written while it is closed
+    )
+
+
+def _widening(case: Case[Any], _due: float) -> Hold | None:
+    cluster = case.view.cluster
+    if not (cluster.widening or case.record.uid in cluster.uncounted):
+        return None
+    case.view.reads.append(Braking(Cause.WIDENING))
+    return Hold(Cause.WIDENING, cluster.widening or "the widening brake has yet to count it")
 
 
 GATES = (
-    Gate(lambda _: True, lambda case, _: case.rule.body.gate(case)),
-    Gate(lambda rule: rule.body.traits.removal is EVICT, pace, pacing_needs),
+    Gate(watches_nodes, lambda case, _: outage_hold(case.view, case.now), outage_needs, stops_clock=True),
+    Gate(watches_nodes, outage_edges),
+    Gate(lambda *_: True, _widening),
+    Gate(lambda *_: True, lambda case, _: case.rule.body.gate(case)),
+    Gate(lambda rule, _: rule.body.traits.removal is EVICT, pace, pacing_needs),
 )
 
 
-def closed_gate(case: Case[Any], due: float) -> Hold | None:
-    try:
-        for gate in GATES:
-            if gate.applies(case.rule) and (hold := gate.check(case, due)):
-                return hold
-    except Doubt as doubt:
-        return Hold(doubt.cause, doubt.reason)
-    return None
+def closed_gate(case: Case[Any], due: float) -> tuple[Hold | None, bool]:
+    """The hold of the first gate that is closed, and whether that stops the clock."""
+    for gate in GATES:
+        if (gate.stops_clock or due <= case.now) and gate.applies(case.rule, case.policy):
+            try:
+                hold = gate.check(case, due)
+            except Doubt as doubt:
+                hold = Hold(doubt.cause, doubt.reason)
+            if hold:
+                return hold, gate.stops_clock
+    return None, False

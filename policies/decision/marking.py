@@ -15,12 +15,14 @@ from policies.base.causes import Cause
 from policies.base.durations import format_duration
 from policies.base.times import earlier
 from policies.decision.gates import closed_gate
+from policies.decision.outage import watches_nodes
 from policies.decision.targets import TARGETS
 from policies.records.containers import STEADY_RUN
 from policies.records.marks import Mark, Markable
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Action, Hold, Removal, Skip, Verdict, Wait
 from policies.spec.writes import MARK, UNMARK
+from policies.store.cluster import Outage
 from policies.store.mark_memory import REAL, MarkMemory
 from policies.store.view import View
 
@@ -104,7 +106,12 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         return held(Hold(Cause.OTHER_NAME, f"the podsweep named {record.mark.by!r} has labelled it"), case)
 
     mark = _counting(case)
-    if mark and mark.since and removal.restart_before and mark.since < removal.restart_before <= now:
+    outage = view.cluster.outage
+    restarts = (
+        removal.restart_before,
+        isinstance(outage, Outage) and watches_nodes(rule, policy) and outage.until,
+    )
+    if mark and mark.since and any(at and mark.since < _stamp(at) and at <= now for at in restarts):
         mark = None
     # A label from before the object's creation would not count, which matters where clocks differ.
     since = mark.since if mark and mark.since else max(_stamp(now), record.created)
@@ -112,19 +119,28 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     waits = [removal.wait, *target.margins(case, since)]
     if rule.notice and target.labelled:
         waits.append(Wait(rule.notice, clock="the label (notice)"))
+        # A label is a promise. If the due time comes forward, the notice starts again, but ends as promised at
+        # the latest. The new label promises that end, so the next decision arrives at the same time.
+        if (
+            mark
+            and mark.delete_after
+            and math.ceil(max(wait.until(since) for wait in waits)) < mark.delete_after
+        ):
+            renewed = min(mark.delete_after - rule.notice, now)
+            waits.append(Wait(rule.notice, renewed, "its due time came forward (notice)"))
     longest = max(waits, key=lambda wait: wait.until(since))
     due = ends = longest.until(since)
     after_label = max((wait.seconds for wait in waits if wait.start is None), default=0.0)
     # People could see the label only once it was stored, a little after its `since`.
     if after_label and (stored := view.cluster.marks.stored.get(record.uid)) and stored[0] == since:
         ends = max(due, stored[1] + after_label)
-    hold = closed_gate(case, due) if due <= now else None
+    hold, clock_stopped = closed_gate(case, due)
     wanted = Mark(name, rule.name, since, float(math.ceil(due))) if target.labelled else None
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):
         stage = Stage.DUE
     else:
-        stage = Stage.UNLABELLED if mark != wanted and since <= now else Stage.LABELLED
+        stage = Stage.UNLABELLED if mark != wanted and since <= now and not clock_stopped else Stage.LABELLED
     next_write = {
         Stage.UNLABELLED: MARK,
         Stage.LABELLED: None,

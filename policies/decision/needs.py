@@ -23,6 +23,11 @@ def takes(policy: Policy, source: Source[Record]) -> bool:
     return any(source in rule.body.traits.takes for rule in policy.rules)
 
 
+def judged(policy: Policy) -> list[Source[Record]]:
+    """The sources whose objects the policy labels and removes. The widening brake counts those."""
+    return [each.source for each in TARGETS.values() if each.labelled and takes(policy, each.source)]
+
+
 def _on_objects(target: Target[Any], writes: Iterable[Write]) -> Iterator[Need]:
     yield Need(target.source.kind, FOLLOW, *target.missing_permission)
     for write in writes:
@@ -39,7 +44,7 @@ def _of_rule(rule: Rule, policy: Policy, *, writes: bool) -> Iterator[Need]:
             made = [*[MARK] * target.labelled, traits.removal] if writes else []
             yield from _on_objects(target, made)
             yield from target.needs(rule, policy)
-    yield from (need for gate in GATES if gate.applies(rule) for need in gate.needs(rule))
+    yield from (need for gate in GATES if gate.applies(rule, policy) for need in gate.needs(rule))
 
 
 def needs(policy: Policy, *, writes: bool) -> Iterator[Need]:

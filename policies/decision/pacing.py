@@ -61,7 +61,7 @@ def _recent(workload: str, view: View, now: float) -> EvictionHistory | None:
 
 
 def _backoff(pod: Pod, last: EvictionHistory | None, due: float, now: float) -> Hold | None:
-    if last is None or last.originals is None or pod.uid in last.originals or pod.uid == last.pod_uid:
+    if last is None or not last.is_replacement(pod):
         return None
     wait = min(FIRST_BACKOFF * 2 ** min(last.strikes, 20), LONGEST_BACKOFF)
     until = max(last.at, due) + wait
@@ -112,10 +112,13 @@ def pace(case: Case[Pod], due: float) -> Hold | None:
 def after_eviction(pod: Pod, workload: str, view: View, now: float) -> EvictionHistory:
     """What to remember once this pod's eviction is under way."""
     active, last = view.keys_in(PODS, _active, workload), _recent(workload, view, now)
-    originals, strikes = (last.originals, last.strikes) if last else (None, 0)
-    if not pod.ready:
-        if originals is None:
-            originals = frozenset(sibling.uid for sibling in view.related(PODS, _active, workload))
-        elif pod.uid not in originals and last and pod.uid != last.pod_uid:
-            strikes += 1
-    return EvictionHistory(pod.key, pod.uid, now, len(active), originals, strikes)
+    newest, originals, strikes = (
+        (last.newest, last.originals, last.strikes) if last else (None, frozenset(), 0)
+    )
+    if not pod.ready and newest is None:
+        siblings = [pod, *view.related(PODS, _active, workload)]
+        newest = max(each.created for each in siblings)
+        originals = frozenset(each.uid for each in siblings if each.created == newest)
+    elif not pod.ready and last and last.is_replacement(pod):
+        strikes += 1
+    return EvictionHistory(pod.key, pod.uid, now, len(active), newest, originals, strikes)

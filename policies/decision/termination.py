@@ -23,7 +23,8 @@ CONFIRMED_FOR = 120.0
 DENIED = "denied"
 
 _OWNER_GUARD = (Cause.OWNER_NOT_DONE, Cause.OWNER_UNKNOWN)
-_DOUBT = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED)
+_BRAKES = (Cause.OUTAGE, Cause.WIDENING)
+_PASSING = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED, *_BRAKES)
 
 
 class Denial(NamedTuple):
@@ -61,7 +62,7 @@ def _consent(pods: list[Pod], context: Context) -> _Consent:
         real = decide(pod, view, policy, now)
         verdict = next((dry_run for dry_run in real.dry_runs if dry_run.rule == rule.name), real)
         ours = verdict.rule == rule.name
-        if ours and verdict.action is Action.DELETE:
+        if ours and verdict.action is Action.DELETE and verdict.cause not in _PASSING:
             victims.add(pod.uid)
             due = max(due, verdict.due or 0.0)
         # A Failed pod that its owner has yet to read holds no node. It stays, and need not hold the others.
@@ -77,8 +78,8 @@ def begin(status: UnitStatus, unit: Unit, context: Context) -> tuple[UnitStatus,
     consent, life, now = _consent(_remaining_pods(unit.members), context), status.life, context.now
     if consent.objection or not consent.victims:
         reason = f"{status.reason}; {consent.objection or 'its owner has yet to read its pods'}"
-        if status.again or consent.cause is Cause.SYNCING:
-            return UnitStatus(life, reason, status.again), None
+        if status.again or consent.cause in (Cause.SYNCING, *_BRAKES):
+            return UnitStatus(life, reason, status.again or consent.again), None
         return UnitStatus(life, reason, consent.again, stuck="held"), None
     due = max(consent.due, status.due or 0.0)
     if now < due:
@@ -97,7 +98,7 @@ def resume(life: Life, unit: Unit, context: Context) -> tuple[UnitStatus, Life |
     """For a terminating unit: how it stands and, if it must be confirmed anew, the life to store then."""
     left = _remaining_pods(pod for pod in unit.members if pod.uid in life.victims)
     consent, now = _consent(left, context), context.now
-    if consent.cause in _DOUBT:
+    if consent.cause in _PASSING:
         return UnitStatus(life, f"its termination waits: {consent.objection}", consent.again), None
     if consent.objection:
         reason = f"its termination was called off: {consent.objection}"

@@ -176,6 +176,16 @@ class _Reader(NamedTuple):
         except ValueError as error:
             raise self.refusal(node, str(error)) from None
 
+    def field(self, node: yaml.Node, field: inspect.Field, outer: Collection[str]) -> object:
+        what, scalar = f"`{field.encode_name}`", extra(field).get("scalar")
+        if scalar is None:
+            return self.value(node, field.type, what, outer)
+        text = self.value(node, inspect.StrType(), what)
+        try:
+            return scalar.parse(text)
+        except ValueError as error:
+            raise self.refusal(node, f"{what} {error}") from None
+
     def struct(self, node: yaml.Node, info: inspect.StructType, what: str, outer: Collection[str]) -> object:
         fields = {field.encode_name: field for field in info.fields}
         if isinstance(node, yaml.SequenceNode) and fields:
@@ -192,7 +202,7 @@ class _Reader(NamedTuple):
             if key in empty:
                 value = yaml.MappingNode("", [], value.start_mark, value.end_mark)
             if (field := fields.get(key)) and (field.required or not is_null(value)):
-                values[field.name] = self.value(value, field.type, f"`{key}`", fields)
+                values[field.name] = self.field(value, field, fields)
         for key, field in fields.items():
             if field.required and key not in found:
                 raise self.refusal(node, f"{what} needs `{key}`")

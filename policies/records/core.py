@@ -62,15 +62,24 @@ class Node(Record, frozen=True, gc=False):
     labels: Mapping[str, str]
     ready: bool | None  # None until the node has reported
     ready_changed: float | None
+    created: float
+    joining: bool  # it has never been Ready
 
 
 def _parse_node(raw: Json) -> Node:
     wire = _decode_conditions(raw)
-    ready, changed = None, None
-    for condition in (wire.status.conditions if wire.status else None) or ():
-        if condition.type == "Ready":
-            ready, changed = condition.status == "True", seconds(condition.last_transition_time)
-    return Node(*wire.metadata.record(), wire.metadata.label_map(), ready, changed)
+    meta, listed = wire.metadata, (wire.status.conditions if wire.status else None) or ()
+    created, ready = (
+        seconds(meta.creation_timestamp) or 0.0,
+        next((c for c in listed if c.type == "Ready"), None),
+    )
+    if ready is None:
+        return Node(*meta.record(), meta.label_map(), None, None, created, True)
+    changed = seconds(ready.last_transition_time)
+    # A kubelet registers its node as not Ready, so that condition is as old as the node.
+    as_registered = ready.reason == "KubeletNotReady" and (changed or 0.0) <= created + 5
+    joining = ready.status != "True" and (as_registered or ready.reason == "NodeStatusNeverUpdated")
+    return Node(*meta.record(), meta.label_map(), ready.status == "True", changed, created, joining)
 
 
 NODES = Source(Kind("", "Node"), _parse_node)

@@ -49,6 +49,7 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
         doc="Terminates gangs that were healthy and broke.",
         removal=DELETE,
         removes=Pods.FINISHED | Pods.LIVE,
+        by_health=True,
         protections=frozenset({"critical", "bare", "activeOwner"}),
     )
 

@@ -23,6 +23,7 @@ class Live(Conditional, frozen=True, kw_only=True):
         doc="Evicts pods that have not finished.",
         removal=EVICT,
         removes=Pods.LIVE,
+        by_health=True,
         protections=frozenset({"critical", "daemonSet", "localStorage", "bare", "activeOwner"}),
     )
 
@@ -50,6 +51,9 @@ class Live(Conditional, frozen=True, kw_only=True):
             restart_before=max(filter(None, recoveries), default=None),
             grace=self.grace_period,
         )
+
+    def unhealthy_for(self) -> float:
+        return max((match.lasting or 0.0 for match in self.conditions or ()), default=0.0)
 
     def lingers(self, record: Pod) -> bool:
         """A crash loop leaves its state on each attempt."""

@@ -1,6 +1,7 @@
 """The types of a policy's keys. A field's name is its key in camel case, and its annotation its schema."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -8,6 +9,14 @@ from msgspec import Meta
 Duration = Annotated[float, Meta(extra={"duration": True})]  # seconds
 Count = Annotated[int, Meta(ge=0)]
 Status = Literal["True", "False", "Unknown"]
+
+
+class Scalar(NamedTuple):
+    """A single value with a syntax of its own. A field has it as `doc(..., scalar=...)`."""
+
+    parse: Callable[[str], object]  # raises ValueError, with words that follow the key's name
+    written: Callable[[Any], object]
+    json_schema: dict[str, object]
 
 
 def doc(text: str, **extra: object) -> Meta:

@@ -24,15 +24,17 @@ class Limits(Section, frozen=True, kw_only=True):
 
     def drawn_on(self, action: Action, namespace: str, nodes: Iterable[str]) -> "list[Draw]":
         """A gang is one eviction, on each of its nodes."""
-        evicts = action is Action.EVICT
+        scopes = [*(("node", node) for node in nodes if node), ("namespace", namespace), ("total", "")]
+        return [draw for scope in scopes if (draw := self.on_bucket((action, *scope)))]
+
+    def on_bucket(self, bucket: tuple[str, str, str]) -> "Draw | None":
+        evicts = bucket[0] == Action.EVICT
         allowance = self.evictions if evicts else self.deletions
         total = DEFAULT_EVICTIONS if evicts and allowance.total is None else allowance.total
-        scopes = [
-            *((("node", node), allowance.per_node) for node in nodes if node),
-            (("namespace", namespace), allowance.per_namespace),
-            (("total", ""), total),
-        ]
-        return [Draw((action, *scope), most, self.window) for scope, most in scopes if most is not None]
+        most = {"node": allowance.per_node, "namespace": allowance.per_namespace, "total": total}.get(
+            bucket[1]
+        )
+        return None if most is None else Draw(bucket, most, self.window)
 
 
 class Draw(NamedTuple):

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from policies.base.selectors import Selector
+from policies.spec.brakes import Brakes
 from policies.spec.keys import Count, Duration, Filter, Section, Status, doc
 from policies.spec.limits import Limits
 
@@ -111,6 +112,10 @@ class PolicyKeys(Section, frozen=True, kw_only=True):
     ] = True
     namespaces: Annotated[Filter | None, doc("The namespaces that any rule may touch.")] = None
     limits: Annotated[Limits, doc("How fast pods may be removed.")] = Limits()
+    brakes: Annotated[Brakes, doc("What stops podsweep in an outage, or after a bad edit.")] = Brakes()
+    approve: Annotated[
+        str | None, doc("This policy's hash, to release the widening brake.", may_be_blank=True)
+    ] = None
     owners: Annotated[tuple[OwnerEntry, ...], doc("When other kinds of owner are done with a pod.")] = ()
 
 

@@ -44,6 +44,7 @@ class Traits:
     removes: Pods
     takes: tuple[Source[Markable], ...] = (PODS,)
     protections: frozenset[Protection] = frozenset()  # its defaults
+    by_health: bool = False  # it judges pods by their health, of which an outage says nothing
     # For a kind that carries out its owners' own cleanup setting: those owners, and that setting's name.
     owners: tuple[Kind, ...] = ()
     setting: str = ""
@@ -72,6 +73,10 @@ class RuleKind(Generic[R]):
     def gate(self, case: Case[R]) -> Hold | None:
         """Why an object that is due under this rule must still wait."""
         return None
+
+    def unhealthy_for(self) -> float:
+        """How long a pod must have been unwell before the rule claims it. That starts afresh after an outage."""
+        return 0.0
 
     def lingers(self, record: R) -> bool:
         """Whether its label and clock outlast a match for a while."""

@@ -5,25 +5,40 @@ from collections.abc import Hashable, Iterator
 
 import msgspec
 
+from policies.base.causes import Cause
 from policies.base.names import DEFAULT_NAME
 from policies.records.base import OwnerRef, Record, Source
 from policies.records.core import CRON_JOB, JOB, JOBS
-from policies.records.pod import PODS
+from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
 from policies.store.table import OwnerKey, Table, by_owner
 from policies.store.topics import Rank, Topic
 
 
-class EvictionHistory(msgspec.Struct, frozen=True, gc=False):
-    """What this process remembers of its evictions from one owner."""
+class EvictionHistory(msgspec.Struct, frozen=True, rename="camel", gc=False):
+    """What is remembered of the evictions from one workload. The state record stores it."""
 
     pod_key: str  # the last pod evicted
     pod_uid: str
     at: float
-    active: int  # the owner's pods at that time, that one included
-    originals: frozenset[str] | None  # UIDs of the owner's pods when an unready one was first evicted
-    strikes: int  # replacements evicted since
+    active: int  # the workload's pods at that time, that one included
+    # Its pods when an unready one was first evicted: all that are older than `newest`, and those of that second.
+    newest: float | None = None
+    originals: frozenset[str] = frozenset()
+    strikes: int = 0  # replacements evicted since
+
+    def is_replacement(self, pod: Pod) -> bool:
+        if self.newest is None or pod.uid == self.pod_uid:
+            return False
+        return pod.created >= self.newest and pod.uid not in self.originals
+
+
+class Outage(msgspec.Struct, frozen=True, gc=False):
+    """What the nodes' readiness amounts to."""
+
+    until: float = 0.0  # when the last outage ended, or will; infinite while too many nodes are not Ready
+    last_failure: float = 0.0  # when a node last stopped being Ready
 
 
 class Cluster:
@@ -36,6 +51,11 @@ class Cluster:
         # By UID, then by the whole reference and its namespace: a reference can be copied or made up.
         self.looked_up: dict[str, dict[tuple[str, OwnerRef], str | None]] = {}
         self.marks = MarkMemory()
+        self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
+        self.widening: str | None = None  # why the widening brake holds everything
+        self.uncounted: set[str] = (
+            set()
+        )  # UIDs that it holds until it can tell what the new policy does to them
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`
         # By the group's owner. They hold a policy's rules: clear them when it changes.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 import msgspec
 
+from policies.base.causes import Cause
 from policies.records.base import Record, Source
 
 
@@ -53,6 +54,12 @@ class Rank(Topic, frozen=True, gc=False):
 
 class LastEviction(Topic, frozen=True, gc=False):
     workload: str
+
+
+class Braking(Topic, frozen=True, gc=False):
+    """Whether a brake holds."""
+
+    brake: Cause
 
 
 class CaughtUp(Topic, frozen=True, gc=False):

@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeVar, cast
 from policies.base.causes import Cause, Doubt
 from policies.records.base import OwnerRef, Record, Source, Unreadable
 from policies.records.pod import PODS, Pod
-from policies.store.cluster import Cluster, EvictionHistory
+from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
 from policies.store.table import Index, OwnerKey, Table
-from policies.store.topics import Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
+from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
 
 R = TypeVar("R", bound=Record)
 
@@ -111,6 +111,12 @@ class View:
         if (rules, size) not in rankings:
             rankings[rules, size] = Ranking(size, partial(self.cluster.group_members, group), counts)
         return pod.key in rankings[rules, size].top
+
+    def outage(self) -> Outage:
+        self.reads.append(Braking(Cause.OUTAGE))
+        if not isinstance(self.cluster.outage, Outage):
+            raise Doubt(*self.cluster.outage)
+        return self.cluster.outage
 
     def evictions(self, workload: str) -> EvictionHistory | None:
         self.reads.append(LastEviction(workload))

@@ -9,7 +9,7 @@ import pytest
 
 from controller.cache.cache import Cache
 from controller.reconcile.gangs import GangReconciler
-from controller.reconcile.writer import Active, Writer
+from controller.reconcile.writer import Active, Mode, Writer, new_quota
 from controller.telemetry.gangs import GangReporter
 from controller.telemetry.metrics import Metrics
 from policies.records.pod import PODS
@@ -30,7 +30,7 @@ async def test_events_share_a_costly_step_and_none_is_lost(monkeypatch, cost, st
     metrics, cluster = Metrics(), Cluster(state_namespace="podsweep")
     cluster.pods.doubt = None
     cache = Cache(None, cluster, (), None, None)
-    writer = Writer(None, Active(policy(rule), "", dry_run=False), 0, cache.is_synced_for)
+    writer = Writer(None, Active(policy(rule), "", Mode.ENFORCING), 0, cache.is_synced_for, new_quota(), None)
     gangs = GangReconciler(None, cache, writer, metrics, GangReporter(metrics, None, None), ())
     gangs.policy_changed()
     running = asyncio.create_task(gangs.run())

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from controller.cli.views.plan_report import Report
-from controller.plan.changes import change_of
 from controller.plan.plan import Entry, Plan
 from controller.terminal import Screen
 from policies.base.times import format_time
+from policies.decision.changes import change_of
 from policies.formats.policy.dump import policy_hash
 from policies.records.base import Record
 from policies.spec.verdict import Verdict

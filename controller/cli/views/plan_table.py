@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from controller.cli.views import phrases
 from controller.cli.views.plan_report import Report
-from controller.plan.changes import Change, change_of
 from controller.plan.plan import Entry, Plan, Stage, stage_of
 from controller.terminal import Column, Screen
 from policies.base.causes import Cause
 from policies.base.times import format_time
 from policies.base.words import counted
+from policies.decision.changes import Change, change_of
 from policies.spec.verdict import Verdict
 
 T = TypeVar("T")

@@ -82,6 +82,9 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
 def problems(policy: Policy) -> Problems:
     if policy.namespaces:
         yield from under(("namespaces",), _namespaces(policy.namespaces))
+    if policy.approve and not re.fullmatch("[0-9a-f]{12}", policy.approve):
+        cause = f"`approve` takes the policy's hash, which `podsweep validate` prints; not {quoted(policy.approve)}"
+        yield ("approve",), cause
     if not policy.limits.window:
         yield ("limits", "window"), "`window` must be longer than 0s"
     yield from under(("owners",), owners_problems(policy.owners))

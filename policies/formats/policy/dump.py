@@ -1,14 +1,16 @@
 """A policy, or a part of one, back as text."""
 
 import hashlib
+import re
 
 import msgspec
 import yaml
 from msgspec import inspect
+from msgspec.structs import replace
 
 from policies.base.durations import format_duration
 from policies.formats.policy.written import to_written
-from policies.formats.reader import choices, is_duration, type_info
+from policies.formats.reader import choices, extra, is_duration, type_info
 from policies.spec.policy import Policy, Rule
 
 _WIDTH = 100
@@ -24,6 +26,8 @@ class _Dumper(yaml.SafeDumper):
 
 def written(field: inspect.Field, value: object) -> object:
     """A field's value as a file has it."""
+    if scalar := extra(field).get("scalar"):
+        return scalar.written(value)
     if isinstance(value, int | float) and any(map(is_duration, choices(field.type))):
         return format_duration(value, exact=True)
     return _plain(value)
@@ -56,6 +60,15 @@ def dump_policy(value: Policy | Rule) -> str:
 
 
 def policy_hash(policy: Policy) -> str:
-    """Of the meaning: comments, layout, the order of keys and defaults written out do not change it."""
-    meaning = msgspec.json.encode(_plain(to_written(policy)), order="sorted")
+    """Of the meaning: comments, layout, the order of keys and defaults written out do not change it.
+
+    Nor does `approve`, which names this hash.
+    """
+    meaning = msgspec.json.encode(_plain(to_written(replace(policy, approve=None))), order="sorted")
     return hashlib.sha256(meaning).hexdigest()[:12]
+
+
+def approval(policy: Policy) -> str:
+    """The line that releases the widening brake. A hash that YAML would take for a number gets quotes."""
+    hashed = policy_hash(policy)
+    return f'approve: "{hashed}"' if re.fullmatch("0b[01]*|[0-9]*e?[0-9]*", hashed) else f"approve: {hashed}"

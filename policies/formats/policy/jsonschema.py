@@ -45,7 +45,9 @@ def _of_one(info: inspect.Type, field: inspect.Field) -> Schema:
 
 
 def _of(info: inspect.Type, field: inspect.Field, *, nullable: bool = False) -> Schema:
-    return _any_of([*(_of_one(choice, field) for choice in choices(info)), *[{"type": "null"}] * nullable])
+    scalar = extra(field).get("scalar")
+    options = [scalar.json_schema] if scalar else [_of_one(choice, field) for choice in choices(info)]
+    return _any_of([*options, *[{"type": "null"}] * nullable])
 
 
 def _of_field(field: inspect.Field) -> Schema:

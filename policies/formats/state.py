@@ -1,0 +1,109 @@
+"""The state record: one ConfigMap, so that a restart, a new leader or the next `--once` gets no fresh start.
+
+Anyone who can write it can only hold podsweep back. Every later release must read every version.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from policies.base import names
+from policies.decision.outage import SETTLING
+from policies.formats.policy.load import load_policy
+from policies.records.base import Json, Kind, Object, Record, Source
+from policies.spec.policy import Policy
+from policies.store.cluster import EvictionHistory
+
+VERSION = "1"
+# Keeps the record well below a ConfigMap's 1 MiB.
+MOST_WORKLOADS = 1000
+# Removals are counted in this many slots a window, each at its slot's end.
+_SLOTS = 64
+
+
+class Window(msgspec.Struct, frozen=True):
+    """The removals that still count against one bucket of `limits`."""
+
+    bucket: tuple[str, str, str]
+    removals: dict[int, Annotated[int, msgspec.Meta(ge=1)]]  # by time
+
+
+class Braked(msgspec.Struct, frozen=True):
+    hash: str
+    count: int
+
+
+class StoredState(msgspec.Struct, frozen=True, omit_defaults=True):
+    policy: str | None = None  # the last that was accepted, as text; it is compared with, and never run
+    braked: Braked | None = None  # the policy that the widening brake holds
+    outage: float | None = 0.0  # when the last outage ended; None while it lasts
+    windows: tuple[Window, ...] = ()
+    evictions: dict[str, EvictionHistory] = {}  # by workload, oldest first
+
+    def last_outage(self, now: float) -> float:
+        """As `Outage.until`."""
+        return math.inf if self.outage is None else min(self.outage, now + SETTLING)
+
+    def last_evictions(self, now: float) -> dict[str, EvictionHistory]:
+        return {name: replace(each, at=min(each.at, now)) for name, each in self.evictions.items()}
+
+
+class StateRecord(Record, frozen=True, gc=False):
+    state: StoredState
+    accepted: Policy | None
+    problem: str | None = None  # why `state` is empty
+    newer: bool = False  # it must not be overwritten
+
+
+class _ConfigMap(Object):
+    data: dict[str, str] | None = None
+
+
+@lru_cache(maxsize=2)
+def _policy(text: str) -> Policy:
+    return load_policy(text.encode(), "its policy")
+
+
+def _parse(raw: Json) -> StateRecord:
+    wire = msgspec.json.decode(raw, type=_ConfigMap)
+    data, identity = wire.data or {}, wire.metadata.record()
+    version = data.get("version", "")
+    if version.isascii() and version.isdecimal() and version != VERSION:
+        problem = f"it has format {version[:20]}, which only a newer podsweep can read"
+        return StateRecord(*identity, StoredState(), None, problem, newer=True)
+    try:
+        state = msgspec.json.decode(data.get("state", ""), type=StoredState)
+        return StateRecord(*identity, state, None if state.policy is None else _policy(state.policy))
+    except (ValueError, RecursionError) as error:
+        return StateRecord(*identity, StoredState(), None, f"it is damaged: {error}")
+
+
+STATE_RECORDS = Source(
+    Kind("", "ConfigMap"), _parse, label_selector=names.STATE, own_state=True, optional=True
+)
+
+
+def state_name(instance: str) -> str:
+    return f"{instance}-state"
+
+
+def state_config_map(instance: str, state: StoredState, version: str) -> dict[str, object]:
+    """The object to create or, given the `version` that it replaces, to put."""
+    labels = {names.MARKED: instance, names.STATE: "true"}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": state_name(instance), "resourceVersion": version, "labels": labels},
+        "data": {"version": VERSION, "state": msgspec.json.encode(state).decode()},
+    }
+
+
+def in_slots(times: Iterable[float], window: float) -> Counter[int]:
+    """Rounded up, so that a removal counts for a little longer and never for less."""
+    slot = math.ceil(window / _SLOTS)
+    return Counter(math.ceil(at / slot) * slot for at in times)
