@@ -5,12 +5,11 @@ from typing import TypeVar
 
 import msgspec
 
-from controller.kube import errors, protobuf
+from controller.kube import errors
 from policies.records.depth import at_any_depth
 
 T = TypeVar("T")
 
-_PROTOBUF_MAGIC = b"k8s\x00"
 _LONGEST_MESSAGE = 1000
 _ADMISSION = re.compile(r'admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy \'')
 _AUTHORIZATION = re.compile(r'forbidden: User ".*" cannot ')
@@ -83,28 +82,9 @@ def failure(code: int, body: bytes) -> errors.ApiError:
 
 def _status(body: bytes) -> _Status:
     try:
-        if body.startswith(_PROTOBUF_MAGIC):
-            return _protobuf_status(body.removeprefix(_PROTOBUF_MAGIC))
         status = msgspec.json.decode(body, type=_Status)
-    except (ValueError, IndexError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError):
         status = _Status()
     if status.kind == "Status":
         return status
     return _Status(message=body[:200].decode(errors="replace").strip())
-
-
-def _protobuf_status(envelope: bytes) -> _Status:
-    """The numbers are those of runtime.Unknown, Status, StatusDetails and StatusCause in apimachinery."""
-    status = protobuf.first(envelope, 2)
-    details = protobuf.first(status, 5)
-    causes = tuple(
-        _Cause(reason=protobuf.first(cause, 1).decode(), field=protobuf.first(cause, 3).decode())
-        for cause in protobuf.each(details, 4)
-    )
-    return _Status(
-        kind="Status",
-        message=protobuf.first(status, 3).decode(errors="replace"),
-        details=_Details(
-            name=protobuf.first(details, 1).decode(), kind=protobuf.first(details, 3).decode(), causes=causes
-        ),
-    )

@@ -23,8 +23,6 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
-# Custom resources have no protobuf form.
-PROTOBUF = f"application/vnd.kubernetes.protobuf,{JSON}"
 
 Observe = Callable[[str, str, float], None]
 Guard = Callable[[], bool]

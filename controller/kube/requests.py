@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from controller.kube.client import JSON, MERGE_PATCH, METADATA, PROTOBUF
+from controller.kube.client import JSON, MERGE_PATCH, METADATA
 from controller.kube.resources import PODS, Resource
 from policies.base import names
 from policies.base.times import format_time
@@ -49,8 +49,8 @@ def deletion(resource: Resource, record: Record) -> Request:
         "kind": "DeleteOptions",
         "preconditions": {"uid": record.uid, "resourceVersion": record.version},
     }
-    # The reply is not read, and protobuf is the cheapest for the server to write.
-    return Request("DELETE", resource.path(record.namespace, record.name), body, JSON, PROTOBUF)
+    # The reply is not read, and metadata alone is the cheapest for the server to write.
+    return Request("DELETE", resource.path(record.namespace, record.name), body, JSON, METADATA)
 
 
 def as_dry_run(request: Request) -> Request:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from controller.kube.client import PROTOBUF, Client
+from controller.kube.client import METADATA, Client
 from controller.kube.errors import KubeError
 from controller.kube.resources import EVENTS
 from controller.logs import log
@@ -119,7 +119,7 @@ class Events:
             "count": 1,
         }
         await self._client.request(
-            "POST", EVENTS.path(subject.namespace), body=body, accept=PROTOBUF, timeout=10
+            "POST", EVENTS.path(subject.namespace), body=body, accept=METADATA, timeout=10
         )
 
     def _report(self, problem: str) -> None:

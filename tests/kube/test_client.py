@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from controller.kube import errors
-from controller.kube.client import JSON, MERGE_PATCH, METADATA, PROTOBUF, connect
+from controller.kube.client import JSON, MERGE_PATCH, METADATA, connect
 from controller.kube.resources import NODES, PODS
 from controller.sandbox.processes import free_port
 from tests.support.objects import manifest, pod
@@ -21,7 +21,7 @@ from tests.support.waiting import eventually_async
 ADMISSION = "admissionregistration.k8s.io/v1"
 POD_DELETIONS = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["DELETE"], "resources": ["pods"]}
 
-both_encodings = pytest.mark.parametrize("accept", [JSON, PROTOBUF], ids=["json", "protobuf"])
+both_replies = pytest.mark.parametrize("accept", [JSON, METADATA], ids=["json", "metadata"])
 
 
 async def outcome(request):
@@ -70,7 +70,7 @@ async def test_a_webhook_denial_is_a_refusal_whatever_its_code(client, plane, ad
     admin.create(pod("p", ns))
     hooks = admin.create(manifest(ADMISSION, "ValidatingWebhookConfiguration", ns, webhooks=[hook]))
     try:
-        for code, accept in itertools.product((400, 403, 404, 409, 429, 500), (JSON, PROTOBUF)):
+        for code, accept in itertools.product((400, 403, 404, 409, 429, 500), (JSON, METADATA)):
             error = await eventually_async(partial(delete, accept))
             assert (type(error), error.code) == (errors.Refused, code)
             assert "no way" in str(error)
@@ -79,7 +79,7 @@ async def test_a_webhook_denial_is_a_refusal_whatever_its_code(client, plane, ad
         await server.close()
 
 
-@both_encodings
+@both_replies
 async def test_failures_are_told_apart(client, limited, admin, ns, accept):
     admin.create(pod("p", ns, phase="Failed"))
     path = PODS.path(ns, "p")
@@ -101,7 +101,7 @@ async def test_failures_are_told_apart(client, limited, admin, ns, accept):
             await client.request("GET", unserved, accept=accept)
 
 
-@both_encodings
+@both_replies
 @pytest.mark.parametrize(("reason", "code"), [("Invalid", 422), ("Forbidden", 403)])
 async def test_an_admission_policy_is_not_a_missing_permission(client, admin, ns, accept, reason, code):
     scope = {"matchLabels": {"kubernetes.io/metadata.name": ns}}
@@ -121,7 +121,7 @@ async def test_an_admission_policy_is_not_a_missing_permission(client, admin, ns
     assert (type(error), error.code) == (errors.Refused, code)
 
 
-@both_encodings
+@both_replies
 async def test_a_budget_is_neither_overload_nor_outage(client, admin, ns, accept):
     admin.create(pod("p", ns))
     eviction = manifest("policy/v1", "Eviction", "p", ns)
