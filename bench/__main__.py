@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, race, reaction, scale
+from bench import growth, optimisations, race, reaction, scale
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -14,6 +14,8 @@ ALL = (
     growth.dumps,
     scale.largest,
     scale.churn,
+    optimisations.headstart,
+    optimisations.ranking,
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 

@@ -14,15 +14,17 @@ _LONGEST_DRAIN = 20
 
 class Result(NamedTuple):
     first: float  # seconds from the start to the first removal
+    first_cpu: float  # seconds by then, of the servers and the contender
     rate: float  # removals a second from then on
     peak: float  # MiB
     server_ms: float  # of kube-apiserver and etcd, for each removal
     own_ms: float
 
 
-def _turn(on, start, count, linger):
+def _turn(on, start, count, linger, keys):
     namespace = on.namespace()
-    on.fill(namespace, count, lambda number: ordinary_pod(number, namespace, phase="Failed"))
+    on.fill(namespace, count, lambda number: ordinary_pod(number, namespace, phase="Failed", **keys))
+    spent_before = on.server_cpu()
     with start(on, namespace) as process:
         first = seconds_until(lambda: on.count(namespace) < count, every=0.03)
         before, server, own, began = (
@@ -43,14 +45,15 @@ def _turn(on, start, count, linger):
             pass
         peak = memory_mib(process.pid)
     on.empty(namespace)
-    return Result(first, removed / took, peak, *costs)
+    return Result(first, server - spent_before + own, removed / took, peak, *costs)
 
 
-def _medians(on, entrants, rounds, count=2000, *, linger=False):
+def medians(on, entrants, rounds, count=2000, *, linger=False, **keys):
+    """`keys` are those of the failed pods."""
     results = {name: [] for name in entrants}
     for _ in range(rounds):
         for name, start in entrants.items():
-            results[name].append(_turn(on, start, count, linger))
+            results[name].append(_turn(on, start, count, linger, keys))
     return {name: Result(*map(median, zip(*found, strict=True))) for name, found in results.items()}
 
 
@@ -74,7 +77,7 @@ def defaults(rounds):
     """Drain 2,000 failed pods, everyone at defaults."""
     peers = contenders.peers(lifted=False)
     with stage() as on:
-        results = _medians(on, {"podsweep": contenders.podsweep()} | peers, rounds)
+        results = medians(on, {"podsweep": contenders.podsweep()} | peers, rounds)
     _print_drain(
         "Drain at defaults",
         results,
@@ -90,7 +93,7 @@ def lifted(rounds):
         "podsweep, label then delete": contenders.podsweep("--qps", 0),
     }
     with stage() as on:
-        results = _medians(
+        results = medians(
             on,
             ours
             | peers
@@ -111,7 +114,7 @@ def start(rounds):
     with stage() as on:
         running = on.namespace()
         on.fill(running, 20_000, lambda number: ordinary_pod(number, running))
-        results = _medians(on, {"podsweep": contenders.podsweep()} | peers, rounds, count=50, linger=True)
+        results = medians(on, {"podsweep": contenders.podsweep()} | peers, rounds, count=50, linger=True)
     leanest, quickest = (min(getattr(results[name], field) for name in peers) for field in ("peak", "first"))
     table(
         "Start beside 20,000 running pods",
