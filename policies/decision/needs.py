@@ -49,4 +49,5 @@ def needs(policy: Policy, *, writes: bool) -> Iterator[Need]:
         yield from _of_rule(rule, policy, writes=writes and rule.acts)
     if writes:
         yield Need(POD, UNMARK.permissions, "the labels of rules that were removed stay", Severity.NOTE)
+    if writes and any(rule.acts for rule in policy.rules):
         yield Need(Kind("", "Event"), ("create",), "tenants see no Events of what was removed", Severity.NOTE)

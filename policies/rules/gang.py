@@ -13,9 +13,10 @@ from policies.gangs.record import RECORDS, GangRecord, State, Stored, recall
 from policies.gangs.settings import GangSettings
 from policies.gangs.shape import WHOLE
 from policies.owners.builtin import BUILT_IN
+from policies.owners.guard import FIXED
 from policies.records.base import Kind, Labelled, Record
 from policies.records.pod import PODS, Pod
-from policies.spec.needs import FOLLOW, READ, Need, of_owners
+from policies.spec.needs import FOLLOW, READ, Need, Severity, of_owners
 from policies.spec.policy import Policy, Rule
 from policies.spec.problems import Problems, empty_keys
 from policies.spec.rule_kind import Case, Pods, RuleKind, Traits
@@ -81,10 +82,15 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
             for source in ADAPTERS[name].sources:
                 yield Need(source.kind, READ, f"no {name} gang is terminated")
         if any(ADAPTERS[name].loose for name in self.kinds):
-            owners = (Kind(entry.group, entry.kind) for entry in (*BUILT_IN, *policy.owners) if entry.kind)
+            owners = [Kind(entry.group, entry.kind) for entry in (*BUILT_IN, *policy.owners) if entry.kind]
             yield from of_owners(rule, owners, "a gang that lacks pods of a {} is only reported")
-        verbs = (*FOLLOW, "create", "update", "delete")
-        yield Need(RECORDS.kind, verbs, "no gang is terminated", own_state=True)
+            # A gang is judged whole, so the owners of members outside `ownerKinds` are read too.
+            for kind in (*FIXED, *owners):
+                loss = f"a gang with pods of a {kind.name} may be reported wrongly"
+                yield Need(kind, READ, loss, Severity.NOTE)
+        if not rule.dry_run:
+            verbs = (*FOLLOW, "create", "update", "delete")
+            yield Need(RECORDS.kind, verbs, "no gang is terminated", own_state=True)
 
     def problems(self) -> Problems:
         yield from empty_keys(self)
