@@ -40,7 +40,7 @@ def rbac(
     import yaml
 
     from controller.cli.files import label, read_policy_file
-    from controller.install.permissions import Install
+    from controller.install.permissions import Install, permissions
     from controller.install.roles import roles
     from policies.formats.policy.load import load_policy
 
@@ -49,6 +49,14 @@ def rbac(
     install = Install(
         policy, config_map, namespaces, state_namespace or f"{name}-state", name, not dry_run, True
     )
+    if install.state_namespace == release_namespace and any(
+        (permission.verb, permission.resource) == ("update", "configmaps")
+        for permission in permissions(install)
+    ):
+        raise click.UsageError(
+            "gang records need a --state-namespace other than the release's, "
+            "or podsweep could rewrite its own policy"
+        )
     if any(entry.kind for entry in policy.owners):
         click.echo(
             "# The resources of kinds under `owners` are regular plurals; `podsweep check` finds any other."

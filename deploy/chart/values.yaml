@@ -13,10 +13,11 @@ enforce: false
 namespaces: []
 
 # Where the Lease and the gang records are. By default the chart creates NAME-state. One named here must exist.
+# In the release's own namespace no gang record may be written, so no gang is terminated.
 stateNamespace: ""
 
 # The policy, as text: --set-file policy=policy.yaml. Helm would merge a map with this default, and drop or
-# retype some of its values, either of which could widen a deletion. Permissions are derived from it.
+# retype some of its values, either of which could widen a deletion.
 policy: |
   apiVersion: podsweep.io/v1
   kind: CleanupPolicy
@@ -39,11 +40,14 @@ policy: |
       notice: 1h
       finished: {phases: [Succeeded], after: 7d}
 
+# The roles cover every rule kind and built-in owner, whatever the policy says.
 rbac:
-  # Grants what any kind of rule needs, for a policy that is edited in the cluster.
-  anyPolicy: false
-  # The resource of a kind under `owners`, where that is not its regular plural: {Octopus: octopi}.
-  plurals: {}
+  # false: no roles. `podsweep rbac` prints the exact ones for a policy.
+  create: true
+  # Reads of the kinds under `owners`: {apiGroups: [example.com], resources: [builds], verbs: [get, list, watch]}
+  extraRules: []
+  # Lets a release with `namespaces` read nodes, namespaces and PriorityClasses, through a ClusterRole.
+  clusterReads: false
 
 qps: 100  # writes a second; 0 for no limit
 workers: 32  # writes in flight

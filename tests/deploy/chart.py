@@ -17,9 +17,9 @@ def policy_text(*rules, **keys):
     return yaml.safe_dump(header | keys | {"rules": named}, sort_keys=False)
 
 
-def helm(*args, **values):
+def helm(*args, chart=CHART, **values):
     given = json.dumps({"image": {"repository": IMAGE}} | values)
-    return run(program("helm"), *args, CHART, "--values=-", stdin=given)
+    return run(program("helm"), *args, chart, "--values=-", stdin=given)
 
 
 def render_text(release="podsweep", **values):

@@ -24,6 +24,8 @@ _AUDIT_POLICY = {
 def plane(tmp_path_factory):
     policy = tmp_path_factory.mktemp("audit") / "policy.json"
     policy.write_text(json.dumps(_AUDIT_POLICY))
+    spark = crd("sparkoperator.k8s.io", "SparkApplication")
+    spark["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved"}
     with ControlPlane(audit=True, flags=[f"--audit-policy-file={policy}"]) as plane:
         plane.admin.install_crds(
             [
@@ -32,6 +34,8 @@ def plane(tmp_path_factory):
                 crd("scheduling.x-k8s.io", "PodGroup", "v1alpha1"),
                 crd("leaderworkerset.x-k8s.io", "LeaderWorkerSet"),
                 crd("tekton.dev", "TaskRun"),
+                spark,
+                crd("batch.volcano.sh", "Job"),
                 crd("example.com", "Batch", plural="batches"),
                 crd("monitoring.coreos.com", "ServiceMonitor"),
                 crd("monitoring.coreos.com", "PrometheusRule"),

@@ -6,7 +6,16 @@ from tests.gangs.workloads import WORKLOAD_1, Grove, Trio, ten_pods
 from tests.run.test_kubeflow import job, service
 from tests.support.waiting import eventually
 
-_DONE = {"conditions": [{"type": "Succeeded", "status": "True"}]}
+DONE = {"conditions": [{"type": "Succeeded", "status": "True"}]}
+BATCH = {"group": "example.com", "kind": "Batch", "doneWhen": {"conditions": [{"type": "Succeeded"}]}}
+READ_BATCHES = {"apiGroups": ["example.com"], "resources": ["batches"], "verbs": ["get", "list", "watch"]}
+LIVE = {
+    "selector": {"matchLabels": {"old": "true"}},
+    "protect": ["pvc", "withoutPDB"],
+    "storageClasses": ["precious"],
+    "priorityThreshold": "system-cluster-critical",
+    "live": {"phases": ["Running"], "nodeReady": True},
+}
 # Of the pods that `populate` makes.
 KEPT = {"audit", "untracked", "unbudgeted", "recent"}
 
@@ -22,23 +31,17 @@ def every_rule(namespace):
         {"name": "finished", "finished": {"after": 0, "keepAtMost": 5}},
         {
             "name": "live",
-            "selector": {"matchLabels": {"old": "true"}},
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
             "nodeSelector": {"matchLabels": {"pool": namespace}},
-            "protect": ["pvc", "withoutPDB"],
-            "storageClasses": ["precious"],
-            "priorityThreshold": "system-cluster-critical",
-            "live": {"phases": ["Running"], "nodeReady": True},
+            **LIVE,
         },
         {"name": "gangs", "gang": gangs | {"after": "1s", "stableFor": "1s"}},
         namespaces={"include": [namespace]},
-        owners=[
-            {"group": "example.com", "kind": "Batch", "doneWhen": {"conditions": [{"type": "Succeeded"}]}}
-        ],
+        owners=[BATCH],
     )
 
 
-def _live_pods(scene):
+def live_pods(scene):
     admin, on_node = scene.admin, {"phase": "Running", "node": scene.ns}
     admin.create(objects.node(scene.ns, labels={"pool": scene.ns}))
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -56,19 +59,27 @@ def _live_pods(scene):
     scene.pod("unbudgeted", labels={"old": "true"}, **on_node)
 
 
-def populate(scene):
-    scene.pod("audit", labels={"purpose": "audit"})
-    scene.pod("recent", reason="Evicted")
+def workflow_step(scene):
     scene.step(scene.workflow(strategy="OnPodCompletion", nodes={"step": "Succeeded"}), "step")
+
+
+def training_replica(scene):
     training = job(scene, "training", "All")
     scene.pod("worker", phase="Running", owner=training)
     service(scene, "worker", training)
-    scene.pod("task", owner=scene.create("tekton.dev/v1", "TaskRun", "task", status=_DONE))
-    scene.pod("batch", owner=scene.create("example.com/v1", "Batch", "batch", status=_DONE))
+
+
+def populate(scene):
+    scene.pod("audit", labels={"purpose": "audit"})
+    scene.pod("recent", reason="Evicted")
+    workflow_step(scene)
+    training_replica(scene)
+    scene.pod("task", owner=scene.create("tekton.dev/v1", "TaskRun", "task", status=DONE))
+    scene.pod("batch", owner=scene.create("example.com/v1", "Batch", "batch", status=DONE))
     gone = {"apiVersion": "batch/v1", "kind": "Job", "name": "gone", "uid": f"{scene.ns}-gone"}
     scene.pod("orphan", owner=gone)
     scene.pod("untracked", owner=gone, finalizers=["batch.kubernetes.io/job-tracking"])
-    _live_pods(scene)
+    live_pods(scene)
 
 
 def break_gang(scene, leader, kind):

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import yaml
+
 from controller.sandbox import objects
 from controller.sandbox.processes import free_port
 from tests.deploy.chart import helm
@@ -40,10 +42,31 @@ class Release:
 
     def install(self, *flags, **values):
         """Or upgrades."""
+        self.helm_upgrade(*flags, **values)
+        eventually(lambda: self.may("get", "pods", (values.get("namespaces") or [""])[-1]))
+
+    def helm_upgrade(self, *flags, **values):
         helm("upgrade", "--install", *self._target, *flags, self.name, **values)
         if not (self._account / "token").exists():
             self.issue_token()
-        eventually(lambda: self.may("get", "pods", (values.get("namespaces") or [""])[-1]))
+
+    def install_exact(self, policy, *, enforce, namespaces):
+        """With the roles that `podsweep rbac` prints, which it returns."""
+        self.helm_upgrade(policy=policy, enforce=enforce, namespaces=namespaces, rbac={"create": False})
+        flags = [
+            f"--name={self.name}",
+            f"--release-namespace={self.namespace}",
+            *["--dry-run"] * (not enforce),
+        ]
+        flags += [f"--namespace={each}" for each in namespaces]
+        printed = run(*_COMMAND, "rbac", "--policy=-", *flags, stdin=policy, env=self._environment())
+        roles = [self._admin.create(each) for each in yaml.safe_load_all(printed)]
+        for role in roles:
+            for rule in role.get("rules", ())[:1]:
+                where = role["metadata"].get("namespace", ""), *rule.get("resourceNames", [""])
+                asked = rule["verbs"][0], rule["resources"][0], *where, rule["apiGroups"][0]
+                eventually(lambda asked=asked: self.may(*asked))
+        return roles
 
     def uninstall(self):
         run(program("helm"), "uninstall", *self._target, self.name)
@@ -75,9 +98,16 @@ class Release:
         """As `kubectl exec` would."""
         return subprocess.run([*_COMMAND, *args], env=self._environment(), capture_output=True, text=True)
 
-    def may(self, verb, resource, namespace="", name=""):
+    def check(self, status=0):
+        """`podsweep check`, with the Deployment's arguments. Returns what it printed."""
+        only_for_run = ("run", "--qps", "--workers", "--listen")
+        result = self.call("check", *(arg for arg in self.arguments() if not arg.startswith(only_for_run)))
+        assert result.returncode == status, result.stdout + result.stderr
+        return result.stdout
+
+    def may(self, verb, resource, namespace="", name="", group=""):
         resource, _, subresource = resource.partition("/")
-        asked = {"verb": verb, "resource": resource, "subresource": subresource}
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         review = {"user": self.user, "resourceAttributes": asked | {"namespace": namespace, "name": name}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         return self._admin.request("POST", path, {"spec": review})["status"]["allowed"]

@@ -2,30 +2,31 @@
 
 import importlib
 import pkgutil
+import shutil
 import tomllib
+from typing import get_args
 
+import msgspec
 import pytest
 import yaml
 
 import policies
-from controller.install.permissions import Install, pod_permissions
-from policies.decision.needs import needs
+from controller.install.permissions import Install, permissions
 from policies.formats.errors import PolicyError
 from policies.formats.policy.load import load_policy
+from policies.gangs.kinds import ADAPTERS
+from policies.gangs.settings import settings_of
 from policies.owners.builtin import BUILT_IN
 from policies.records.base import Source
-from policies.spec.needs import Severity
+from policies.rules.conditions.table import Conditions
+from policies.rules.registry import RULE_KINDS
+from policies.spec.policy import Protection, RuleKeys
 from tests.deploy.chart import CHART, IMAGE, helm, one, policy_text, render
-from tests.deploy.every_rule import every_rule
-from tests.deploy.manifests import MANIFESTS, MODES, rendered
+from tests.deploy.every_rule import BATCH, READ_BATCHES
+from tests.deploy.manifests import GRANTED, MANIFESTS, MODES, RULES, chart_rules, read_policy, rendered
 from tests.deploy.tools import ROOT, program, run
-
-READ = {"get", "list", "watch"}
-EAGER = {"finished": {"after": 0}}
-OF_REPLICA_SETS = {"ownerKinds": {"include": ["ReplicaSet"]}}
-POLICIES = {path.name: path.read_text() for path in sorted((ROOT / "examples").glob("*.yaml"))} | {
-    rule["name"]: policy_text(rule) for rule in yaml.safe_load(every_rule("a"))["rules"]
-}
+from tests.run.scene import EAGER
+from tests.support.roles import READ, WATCH, verbs_of
 
 
 def resource_of(group, kind):
@@ -33,11 +34,11 @@ def resource_of(group, kind):
 
 
 def granted(manifests, kind="ClusterRole", suffix=""):
-    verbs = {}
-    for rule in one(manifests, kind, suffix)["rules"]:
-        for resource in rule["resources"]:
-            verbs.setdefault(f"{rule['apiGroups'][0]}/{resource}", set()).update(rule["verbs"])
-    return verbs
+    return verbs_of(one(manifests, kind, suffix))
+
+
+def roles_in(manifests):
+    return [each for each in manifests if "Role" in each["kind"]]
 
 
 def test_helm_finds_nothing_to_warn_of():
@@ -61,9 +62,7 @@ def test_the_policy_reaches_the_cluster_as_it_was_typed():
         "\ufeff---\r\napiVersion: podsweep.io/v1\r\nkind: CleanupPolicy\r\n# {{ .Release.Name }} \r\n"
         "rules:\r\n- name: a\r\n  selector: {matchLabels: {country: no, version: 1.10}}\r\n  argo:\r\n"
     )
-    manifests = render(policy=text)
-    assert one(manifests, "ConfigMap")["data"]["policy.yaml"] == text
-    assert granted(manifests).keys() == {"/pods", "argoproj.io/workflows"}
+    assert one(render(policy=text), "ConfigMap")["data"]["policy.yaml"] == text
 
 
 def test_a_blank_key_reaches_podsweep_blank_and_is_refused_there():
@@ -72,9 +71,11 @@ def test_a_blank_key_reaches_podsweep_blank_and_is_refused_there():
         load_policy(text.encode(), "policy")
 
 
-def test_a_change_of_the_policy_leaves_the_deployment_as_it_is():
-    gangs = policy_text({"gang": {"kinds": ["grove"]}})
-    assert one(render(enforce=True), "Deployment") == one(render(enforce=True, policy=gangs), "Deployment")
+@pytest.mark.parametrize("text", [policy_text({"gang": {"kinds": ["grove"]}}), "rules: ["])
+def test_a_change_of_the_policy_changes_its_configmap_alone(text):
+    before = render(enforce=True)
+    after = render(enforce=True, policy=text)
+    assert [old["kind"] for old, new in zip(before, after, strict=True) if old != new] == ["ConfigMap"]
 
 
 def test_no_value_takes_away_the_label_by_which_podsweep_spares_its_own_pods():
@@ -89,86 +90,76 @@ def test_the_platform_can_be_left_to_assign_the_user():
 
 
 def test_a_dry_run_may_write_nothing_where_the_pods_are_and_no_gang_record():
-    manifests = render(rbac={"anyPolicy": True})
+    manifests = render()
     assert set().union(*granted(manifests).values()) == READ
     assert granted(manifests, "Role", "-state")["/configmaps"] <= READ
 
 
-WATCH = {"list", "watch"}
-PATCHES = {"/pods": READ | {"patch"}}
-DELETES = {"/pods": READ | {"patch", "delete"}, "/events": {"create"}}
+def test_the_charts_rules_are_those_that_the_source_declares():
+    assert RULES.read_text() == chart_rules(), "run `make manifests`"
 
 
-@pytest.mark.parametrize(
-    ("rule", "expected"),
-    [
-        ({"keep": {}}, PATCHES),
-        (EAGER | OF_REPLICA_SETS | {"dryRun": True}, PATCHES),
-        (EAGER | OF_REPLICA_SETS | {"live": None, "priorityThreshold": 1000}, DELETES),
-        (EAGER | OF_REPLICA_SETS | {"nodeSelector": {}}, DELETES | {"/nodes": WATCH}),
-        ({"argo": {}}, DELETES | {"argoproj.io/workflows": READ}),
-        (
-            {"live": {"nodeReady": False}} | OF_REPLICA_SETS,
-            PATCHES
-            | {
-                "/events": {"create"},
-                "/pods/eviction": {"create"},
-                "/nodes": WATCH,
-                "apps/replicasets": READ,
-            },
-        ),
-    ],
-)
-def test_only_what_the_rules_need_is_granted(rule, expected):
-    assert granted(render(enforce=True, policy=policy_text(rule))) == expected
+def test_the_charts_rules_come_from_policies_that_use_everything():
+    rules = [rule for path in GRANTED.values() for rule in read_policy(path).rules]
+    assert {rule.body.traits.key for rule in rules if not rule.dry_run} == RULE_KINDS.keys()
+    assert {name for rule in rules for name in rule.protections} == set(get_args(Protection))
+    assert {kind for rule in rules if (gang := settings_of(rule)) for kind in gang.kinds} == ADAPTERS.keys()
+    keys = (field.name for field in msgspec.structs.fields(RuleKeys))
+    assert [key for key in keys if not any(getattr(rule, key) for rule in rules)] == []
+    conditions = {
+        field.encode_name
+        for field in msgspec.structs.fields(Conditions)
+        if any("condition" in meta.extra for meta in get_args(field.type)[1:])
+    }
+    assert {
+        key for rule in rules if isinstance(rule.body, Conditions) for key in rule.body.asked
+    } == conditions
 
 
-@pytest.mark.parametrize("name", POLICIES)
-def test_a_policy_is_granted_all_that_run_and_check_ask_for(name):
-    verbs = granted(render(enforce=True, policy=POLICIES[name]))
-    policy = load_policy(POLICIES[name].encode(), name)
-    for needed in pod_permissions(policy, [], writes=True):
-        assert needed.verb in verbs[f"{needed.group}/{needed.resource}"]
-    for need in needs(Install(policy, None, (), "state", "podsweep", writes=True, leader_elect=False)):
-        if need.namespace is None and need.level >= Severity.HOLDS:
-            assert verbs[resource_of(*need.kind)] >= set(need.verbs)
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
+def test_an_example_lacks_nothing_but_the_kinds_under_its_owners(path):
+    verbs, policy = granted(render(enforce=True)), read_policy(path)
+    needed = permissions(Install(policy, None, (), "state", "podsweep", writes=True, leader_elect=False))
+    lacking = {
+        each.group for each in needed if each.verb not in verbs.get(f"{each.group}/{each.resource}", ())
+    }
+    assert lacking == {entry.group for entry in policy.owners}
 
 
-def test_any_policy_covers_every_kind_that_the_controller_can_read():
+def test_a_further_group_of_rules_is_granted_only_with_its_value(tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (tmp_path / "more.yaml").write_text(policy_text(EAGER, owners=[BATCH]))
+    more = GRANTED | {"dashboard.enabled": tmp_path / "more.yaml"}
+    (chart / RULES.relative_to(CHART)).write_text(chart_rules(more))
+    off, on = (granted(render(chart=chart, dashboard={"enabled": value})) for value in (False, True))
+    assert off == granted(render())
+    assert on == off | {"example.com/batches": READ}
+
+
+def test_the_chart_covers_every_built_in_kind_that_the_controller_can_read():
     modules = (importlib.import_module(m.name) for m in pkgutil.walk_packages(policies.__path__, "policies."))
     values = [value for module in modules for value in vars(module).values()]
     values += [each for value in values if isinstance(value, dict) for each in value.values()]
     sources = [value for value in values if isinstance(value, Source)]
     kinds = {tuple(source.kind) for source in sources if source.kind.name != "ConfigMap"}
     kinds |= {(entry.group, entry.kind) for entry in BUILT_IN if entry.kind}
-    assert granted(render(rbac={"anyPolicy": True})).keys() == {resource_of(*kind) for kind in kinds}
+    assert granted(render()).keys() == {resource_of(*kind) for kind in kinds}
 
 
-def test_kinds_under_owners_are_readable_unless_they_are_always_done():
-    asked = {"field": "status.phase", "values": ["Done"]}
-    kinds = ("Build", "Batch", "Query", "Relay", "Octopus")
-    owners = [{"group": "example.com", "kind": kind, "doneWhen": asked} for kind in kinds]
-    owners.append({"group": "example.com", "kind": "Clone", "doneWhen": "always"})
-    verbs = granted(render(policy=policy_text(EAGER, owners=owners), rbac={"plurals": {"Octopus": "octopi"}}))
-    assert {key: verbs[key] for key in verbs if key.startswith("example.com")} == {
-        f"example.com/{name}": READ for name in ("builds", "batches", "queries", "relays", "octopi")
-    }
+def test_a_namespaced_release_has_a_cluster_role_only_with_cluster_reads():
+    values = {"enforce": True, "namespaces": ["a", "2024"], "stateNamespace": "state"}
+    assert {m["metadata"].get("namespace") for m in render(**values)} == {"podsweep", "state", "a", "2024"}
+    manifests = render(**values, rbac={"clusterReads": True, "extraRules": [READ_BATCHES]})
+    kinds = ("/nodes", "/namespaces", "scheduling.k8s.io/priorityclasses")
+    assert granted(manifests) == dict.fromkeys(kinds, WATCH)
 
 
-@pytest.mark.parametrize(("entry", "scope"), [("Octopus", "octopus"), ("octopus", "Octopus")])
-def test_the_case_of_a_kind_changes_no_grant(entry, scope):
-    owners = [{"group": "example.com", "kind": entry, "doneWhen": {"field": "status.phase", "values": [3]}}]
-    for key, expected in (("include", READ), ("exclude", None)):
-        text = policy_text(EAGER | {"ownerKinds": {key: [scope]}}, owners=owners)
-        verbs = granted(render(policy=text, rbac={"plurals": {scope: "octopi"}}))
-        assert verbs.get("example.com/octopi") == expected
-
-
-def test_a_namespaced_release_has_a_cluster_role_only_for_kinds_without_a_namespace():
-    manifests = render(enforce=True, namespaces=["a", "2024"], stateNamespace="state")
-    assert {m["metadata"].get("namespace") for m in manifests} == {"podsweep", "state", "a", "2024"}
-    manifests = render(enforce=True, namespaces=["a"], policy=policy_text(EAGER | {"nodeSelector": {}}))
-    assert granted(manifests) == {"/nodes": WATCH}
+def test_only_create_false_takes_the_roles_away():
+    manifests = render(rbac={"create": False})
+    assert roles_in(manifests) == []
+    assert one(manifests, "ServiceAccount")
+    for absent in (None, {"create": None}):
+        assert roles_in(render(rbac=absent)) == roles_in(render()) != []
 
 
 @pytest.mark.parametrize(
@@ -183,13 +174,9 @@ def test_a_namespaced_release_has_a_cluster_role_only_for_kinds_without_a_namesp
         ({"policy": yaml.safe_load(policy_text(EAGER | {"namespaces": None}))}, "policy"),
         ({"policy": None}, "policy"),
         ({"policy": ""}, "policy"),
-        ({"policy": "rules: ["}, "podsweep validate"),
-        ({"policy": "kind: DeschedulerPolicy"}, "must be one CleanupPolicy"),
-        (
-            {"policy": policy_text(EAGER, owners=[{"group": "*", "kind": "A", "doneWhen": {"field": "a"}}])},
-            "not an API group",
-        ),
-        ({"enforce": True, "rbac": {"anyPolicy": True}, "stateNamespace": "podsweep"}, "its own policy"),
+        ({"rbac": {"create": "false"}}, "create"),
+        ({"rbac": {"anyPolicy": True}}, "anyPolicy"),
+        ({"rbac": {"extraRules": [READ_BATCHES | {"verbs": ["update"]}]}}, "verbs"),
         ({"release": "a.b"}, "no dot"),
     ],
 )

@@ -1,18 +1,20 @@
 """The chart on a real API server, with the controller under its ServiceAccount."""
 
 import os
+import shutil
 
 import pytest
+import yaml
 
 from controller.sandbox import objects
 from controller.sandbox.admin import Admin, ApiError
 from controller.sandbox.binaries import control_plane_program
-from tests.deploy.chart import IMAGE, policy_text
-from tests.deploy.every_rule import KEPT, break_gang, every_rule, populate
+from tests.deploy.chart import CHART, IMAGE, policy_text
+from tests.deploy.every_rule import KEPT, READ_BATCHES, break_gang, every_rule, populate
 from tests.deploy.manifests import MANIFESTS
 from tests.deploy.tools import program, run
 from tests.run.scene import EAGER
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 
 def status_of(plane, token, method, path, body=None):
@@ -24,15 +26,22 @@ def status_of(plane, token, method, path, body=None):
     return 200
 
 
-def check(release):
-    only_for_run = ("run", "--qps", "--workers", "--listen")
-    return release.call("check", *(arg for arg in release.arguments() if not arg.startswith(only_for_run)))
+def may_write_its_policy(release):
+    where = "configmaps", release.namespace, f"{release.name}-policy"
+    return any(release.may(verb, *where) for verb in ("create", "update", "patch", "delete"))
+
+
+def edit_policy(release, scene, text):
+    scene.admin.patch(release.policy_path, {"data": {"policy.yaml": text}})
 
 
 @pytest.mark.parametrize(("namespaced", "gang"), [(False, "grove"), (True, "volcano")])
-def test_every_kind_of_rule_does_its_work_without_a_403(release, scene, namespaced, gang):
-    release.install(enforce=True, policy=every_rule(scene.ns), namespaces=[scene.ns] * namespaced)
+def test_every_kind_of_rule_works_after_a_plain_edit_of_the_configmap(release, scene, namespaced, gang):
+    rbac = {"extraRules": [READ_BATCHES]} | ({"clusterReads": True} if namespaced else {})
+    keeps = policy_text({"keep": {}})
+    release.install(enforce=True, policy=keeps, namespaces=[scene.ns] * namespaced, rbac=rbac)
     running = release.start()
+    edit_policy(release, scene, every_rule(scene.ns))
     broken = break_gang(scene, running, gang)
     scene.admin.delete(broken.set if gang == "grove" else broken.definition)
     eventually(lambda: release.requests(verb="delete", resource="configmaps"))
@@ -53,10 +62,8 @@ def test_every_kind_of_rule_does_its_work_without_a_403(release, scene, namespac
         ("update", "configmaps"),
     }
     assert release.may("delete", "pods", "default") is not namespaced
-    for verb in ("create", "update", "patch", "delete"):
-        assert not release.may(verb, "configmaps", release.namespace, f"{release.name}-policy")
-    result = check(release)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert not may_write_its_policy(release)
+    release.check()
 
 
 def test_the_default_install_reports_and_cannot_delete_until_one_value_is_set(plane, release, scene):
@@ -68,8 +75,7 @@ def test_the_default_install_reports_and_cannot_delete_until_one_value_is_set(pl
     eventually(lambda: running.metric("podsweep_dry_run_pods_total", rule="argo"))
     assert running.stop() == 0
     assert not release.requests(code=403)
-    result = check(release)
-    assert result.returncode == 0, result.stdout + result.stderr
+    release.check()
 
     eviction = objects.manifest("policy/v1", "Eviction", "step", scene.ns)
     for request in (("DELETE", path), ("PATCH", path, {}), ("POST", f"{path}/eviction", eviction)):
@@ -80,8 +86,7 @@ def test_the_default_install_reports_and_cannot_delete_until_one_value_is_set(pl
     eventually(lambda: release.may("delete", "pods"))
     release.start()
     scene.wait_for()
-    result = check(release)
-    assert result.returncode == 0, result.stdout + result.stderr
+    release.check()
 
 
 def test_a_rotated_token_is_taken_up_without_a_restart(plane, release, scene):
@@ -116,20 +121,57 @@ def test_an_upgrade_reloads_the_policy_and_keeps_a_pause(release, scene):
     assert release.deployment()["metadata"]["generation"] == generation
 
 
-def test_a_policy_edited_by_hand_gains_no_permission_until_the_release_follows(release, scene):
-    values = {"enforce": True, "namespaces": [scene.ns]}
-    release.install(**values, policy=policy_text({"keep": {}}))
+def test_a_typo_in_the_policy_revokes_nothing_that_the_last_good_one_needs(release, scene):
+    values, good = {"enforce": True, "namespaces": [scene.ns]}, policy_text({"live": {"age": "1s"}})
+    release.install(**values, policy=good)
     running = release.start()
-    scene.admin.patch(release.policy_path, {"data": {"policy.yaml": policy_text(EAGER)}})
-    scene.pod("failed")
-    eventually(lambda: running.metric("podsweep_pods_held", reason="refused"))
-    consistently(lambda: scene.names() == {"failed"})
-    assert check(release).returncode == 1
+    release.install(**values, policy=good.replace("live:", "lvie:"))
+    eventually(lambda: running.metric("podsweep_policy_reloads_total", result="refused"))
+    scene.pod("old", phase="Running", owner=scene.replicas(1))
+    scene.wait_for()
+    assert not release.requests(code=403)
 
+
+def test_an_upgrade_takes_over_a_policy_that_was_edited_by_hand(release, scene):
+    values = {"enforce": True, "namespaces": [scene.ns]}
+    release.install(**values)
+    edit_policy(release, scene, policy_text({"keep": {}}))
+    release.start()
+    scene.pod("failed")
     # Helm 4 applies on the server, where the edit has made the field somebody else's.
     flags = [] if run(program("helm"), "version", "--short").startswith("v3") else ["--force-conflicts"]
-    release.install(*flags, **values, policy=policy_text(EAGER, {"keep": {}}))
+    release.install(*flags, **values, policy=policy_text(EAGER))
     scene.wait_for()
+
+
+def test_with_its_state_beside_its_policy_it_works_but_for_gangs_and_cannot_write_the_policy(release, scene):
+    release.install(
+        enforce=True, namespaces=[scene.ns], stateNamespace=release.namespace, policy=policy_text(EAGER)
+    )
+    release.start()
+    scene.pod("failed")
+    scene.wait_for()
+    assert not may_write_its_policy(release)
+    release.check()
+    edit_policy(release, scene, policy_text({"gang": {"kinds": ["grove"]}}))
+    assert "no gang is terminated" in release.check(status=1)
+
+
+def test_reused_values_of_an_older_chart_are_refused_or_keep_the_roles(release, scene, tmp_path):
+    """--reuse-values brings the older chart's defaults, and none of this one's."""
+    older = shutil.copytree(CHART, tmp_path / "older", ignore=shutil.ignore_patterns("values.schema.json"))
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    (older / "values.yaml").write_text(
+        yaml.safe_dump(defaults | {"rbac": {"anyPolicy": False, "plurals": {}}})
+    )
+    for flags in (["--reset-then-reuse-values"], ["--reuse-values", "--set=rbac=null"]):
+        release.install("--reset-values", chart=older, enforce=True, namespaces=[scene.ns])
+        with pytest.raises(AssertionError, match="anyPolicy"):
+            release.helm_upgrade("--reuse-values")
+        release.helm_upgrade(*flags)
+        assert release.may("delete", "pods", scene.ns)
+        assert not release.may("delete", "pods")
+        release.check()
 
 
 def test_the_pods_are_admitted_at_the_restricted_level_and_never_block_a_drain(plane, admin, release):

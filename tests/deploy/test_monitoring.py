@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from controller.sandbox.processes import free_port
 from controller.telemetry.metrics import MOST_NAMESPACES, OTHER_NAMESPACES, Metrics
 from tests.deploy.chart import CHART, one, policy_text, render
-from tests.deploy.every_rule import KEPT, break_gang, every_rule, populate
+from tests.deploy.every_rule import KEPT, READ_BATCHES, break_gang, every_rule, populate
 from tests.deploy.test_alerts import RULES
 from tests.deploy.tools import ROOT, program, run
 from tests.gangs.workloads import READY, UNSCHEDULED
@@ -62,7 +62,7 @@ def series_in(text):
 
 def test_every_dashboard_query_has_data_and_two_replicas_count_as_one(plane, release, scene, tmp_path):
     policy = every_rule(scene.ns)
-    release.install(enforce=True, policy=policy)
+    release.install(enforce=True, policy=policy, rbac={"extraRules": [READ_BATCHES]})
     leader = release.start()
     eventually(lambda: leader.metric("leader_election_master_status"))
     standby = release.start()
@@ -119,10 +119,10 @@ def test_pods_that_come_and_go_leave_no_series_behind(release, scene):
 
 
 def test_namespaces_that_come_and_go_end_up_in_one_series():
-    metrics = Metrics()
+    removed = Metrics().counter("podsweep_pods_removed", "Pods removed.", "rule", "action", "namespace")
     for number in (*range(MOST_NAMESPACES + 100), 0):
-        metrics.removed.labels("rule", "delete", f"build-{number}").inc()
-    (family,) = metrics.removed.collect()
+        removed.labels("rule", "delete", f"build-{number}").inc()
+    (family,) = removed.collect()
     counts = {sample.labels["namespace"]: sample.value for sample in family.samples}
     assert (len(counts), counts["build-0"], counts[OTHER_NAMESPACES]) == (MOST_NAMESPACES + 1, 2, 100)
 

@@ -1,38 +1,20 @@
-{{- define "podsweep.policyRules" }}
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [{{ include "podsweep.name" . }}-policy]
-  verbs: [get, list, watch]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create]
-{{- end }}
-
-{{- define "podsweep.leaseRules" }}
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [{{ include "podsweep.name" . }}]
-  verbs: [get, update]
-{{- end }}
-
-{{- $needs := include "podsweep.needs" . | fromYaml }}
-{{- $state := include "podsweep.stateNamespace" . }}
-{{- if and (eq $state .Release.Namespace) (has "create,update,delete /configmaps" $needs.state) }}
-{{- fail "gang records need a stateNamespace other than the release's, or podsweep could rewrite its own policy" }}
-{{- end }}
+{{- /* Nothing here may depend on the policy: a mistake in it must not revoke what the last good one needs. */}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "podsweep.metadata" (list . "" dict) | nindent 2 }}
-{{- include "podsweep.grant" (list . "-policy" .Release.Namespace (include "podsweep.policyRules" .)) }}
-{{- $stateRules := print (include "podsweep.leaseRules" .) (include "podsweep.rules" $needs.state) }}
-{{- include "podsweep.grant" (list . "-state" $state $stateRules) }}
+{{- if include "podsweep.createsRoles" . }}
+{{- $rbac := .Values.rbac | default dict }}
+{{- $rules := include "podsweep.rules" . | fromYaml }}
+{{- $besidePods := concat $rules.pods ($rbac.extraRules | default list) }}
+{{- include "podsweep.grant" (list . "-policy" .Release.Namespace $rules.policy) }}
+{{- include "podsweep.grant" (list . "-state" (include "podsweep.stateNamespace" .) $rules.state) }}
 {{- range .Values.namespaces }}
-{{- include "podsweep.grant" (list $ "" . (include "podsweep.rules" $needs.beside)) }}
+{{- include "podsweep.grant" (list $ "" . $besidePods) }}
 {{- end }}
-{{- with concat $needs.cluster (ternary $needs.beside list (empty .Values.namespaces)) }}
-{{- include "podsweep.grant" (list $ "" "" (include "podsweep.rules" .)) }}
+{{- if not .Values.namespaces }}
+{{- include "podsweep.grant" (list . "" "" (concat $rules.cluster $besidePods)) }}
+{{- else if $rbac.clusterReads }}
+{{- include "podsweep.grant" (list . "" "" $rules.cluster) }}
+{{- end }}
 {{- end }}

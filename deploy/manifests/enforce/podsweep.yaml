@@ -78,33 +78,162 @@ metadata:
     app.kubernetes.io/name: podsweep
   name: podsweep
 rules:
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [pods, services]
-    verbs: [delete]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch]
-  - apiGroups: ["argoproj.io"]
-    resources: [workflows]
-    verbs: [get, list, watch]
-  - apiGroups: ["batch"]
-    resources: [jobs]
-    verbs: [get, list, watch]
-  - apiGroups: ["batch.volcano.sh"]
-    resources: [jobs]
-    verbs: [get, list, watch]
-  - apiGroups: ["kubeflow.org"]
-    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [patch]
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - persistentvolumeclaims
+    - services
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - daemonsets
+    - replicasets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - workflows
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - grove.io
+    resources:
+    - podcliques
+    - podcliquescalinggroups
+    - podcliquesets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
+    - mpijobs
+    - paddlejobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.volcano.sh
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.x-k8s.io
+    resources:
+    - podgroups
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - tekton.dev
+    resources:
+    - taskruns
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    - pods/eviction
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - patch
+    - delete
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - delete
 ---
 # Source: podsweep/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -133,13 +262,22 @@ metadata:
   name: podsweep-policy
   namespace: podsweep
 rules:
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [podsweep-policy]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - podsweep-policy
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
 ---
 # Source: podsweep/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -151,13 +289,36 @@ metadata:
   name: podsweep-state
   namespace: podsweep-state
 rules:
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [podsweep]
-    verbs: [get, update]
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - create
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - podsweep
+    resources:
+    - leases
+    verbs:
+    - get
+    - update
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    verbs:
+    - create
+    - update
+    - delete
 ---
 # Source: podsweep/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
