@@ -2,7 +2,6 @@
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.causes import Cause
 from policies.records.core import NAMESPACES
 from policies.records.marks import Mark
@@ -10,6 +9,7 @@ from policies.spec.verdict import Action
 from policies.spec.writes import DELETE, MARK, UNMARK
 from policies.store.mark_memory import REAL
 from tests.decisions.world import DAY, HOUR, NOW, World, marked, owner, pod, policy, stored, verdict
+from tests.support import objects
 
 EAGER = {"finished": {"after": 0}}
 
@@ -92,7 +92,7 @@ def test_a_pod_from_a_clock_that_is_ahead_is_labelled_once_its_time_has_come():
 def test_a_refused_label_counts_from_memory():
     world, rules, manifest = World(), policy(EAGER | {"notice": "1h"}), failed()
     world.put(manifest)
-    world.cluster.remembered["default/pod"] = {REAL: world.decide(manifest, rules).mark}
+    world.cluster.marks.set_unwritten(manifest["metadata"]["uid"], REAL, world.decide(manifest, rules).mark)
     assert world.decide(manifest, rules, NOW + HOUR - 1).write is None
     assert world.decide(manifest, rules, NOW + HOUR).write is DELETE
     assert world.decide(failed(), rules, NOW + HOUR).write is MARK, "a new pod of the same name"

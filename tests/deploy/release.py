@@ -7,10 +7,10 @@ import sys
 
 import yaml
 
-from controller.sandbox import objects
 from controller.sandbox.processes import free_port
 from tests.deploy.chart import helm
 from tests.deploy.tools import ROOT, program, run
+from tests.support import objects
 from tests.support.command import Running
 from tests.support.waiting import eventually
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import pytest
 
-from controller.sandbox import objects
 from policies.gangs.kinds import ADAPTERS
 from policies.owners.builtin import BUILT_IN
 from policies.owners.guard import FIXED
@@ -15,6 +14,7 @@ from tests.deploy import every_rule
 from tests.deploy.chart import policy_text
 from tests.gangs.workloads import UNSCHEDULED, WORKLOAD_1, Grove, Trio, add_pod, ten_pods
 from tests.run.scene import EAGER
+from tests.support import objects
 from tests.support.waiting import eventually
 
 

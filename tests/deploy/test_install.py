@@ -6,14 +6,14 @@ import shutil
 import pytest
 import yaml
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin, ApiError
 from controller.sandbox.binaries import control_plane_program
 from tests.deploy.chart import CHART, IMAGE, policy_text
 from tests.deploy.every_rule import KEPT, READ_BATCHES, break_gang, every_rule, populate
 from tests.deploy.manifests import MANIFESTS
 from tests.deploy.tools import program, run
 from tests.run.scene import EAGER
+from tests.support import objects
+from tests.support.admin import Admin, ApiError
 from tests.support.waiting import eventually
 
 

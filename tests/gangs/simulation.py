@@ -3,7 +3,7 @@
 import math
 
 from controller.kube.requests import patch
-from controller.sandbox import objects
+from controller.kube.resources import PODS as POD_RESOURCE
 from policies.decision.decide import decide
 from policies.decision.gang import decide_gang
 from policies.decision.gang_reports import gangs, in_order
@@ -12,6 +12,7 @@ from policies.gangs.record import Memory, config_map
 from policies.records.base import Kind
 from policies.spec.writes import MARK, UNMARK
 from tests.decisions.world import NOW, World, key_of, policy
+from tests.support import objects
 
 AFTER, STABLE_FOR, GRACE, RESET_AFTER = 100, 60, 300, 3600
 TIMES = {"after": AFTER, "stableFor": STABLE_FOR, "startupGrace": GRACE, "resetAfter": RESET_AFTER}
@@ -159,7 +160,7 @@ class Simulation(World):
             pod = self.cluster.pods.records[key_of(manifest)]
             verdict = self.ask(lambda view, pod=pod: decide(pod, view, self.policy, self.now))
             if verdict.write in (MARK, UNMARK):
-                self.patch(manifest, patch(pod, verdict.write, "podsweep", verdict.mark).body)
+                self.patch(manifest, patch(POD_RESOURCE, pod, verdict.write, "podsweep", verdict.mark).body)
                 wrote = True
             elif verdict.write and self.deletions_left > 0:
                 self.deletions_left -= 1

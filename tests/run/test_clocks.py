@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from controller.sandbox import objects
 from policies.base.times import parse_time
 from tests.run.scene import EAGER, policy
 from tests.run.test_failover import leads, pair
 from tests.run.test_live import LOOP, LOOPING
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 MINUTE = 60
@@ -114,7 +114,7 @@ UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
         (UNREADY, lambda at: crashed(at, 5), True),
         (UNREADY, lambda at: crashed(at, 11 * MINUTE), False),
         (UNREADY, lambda at: objects.pod_status(ready=False, ended=at), False),
-        (UNREADY, lambda at: objects.pod_status(ready=False, ended=at - 60 * MINUTE), True),
+        (UNREADY, lambda at: objects.pod_status(ready=False, ended=time.time() - 40), True),
         ({"exitCodes": [1]}, lambda at: crashed(at, 5, "state"), True),
         ({"exitCodes": [1]}, lambda at: crashed(at, 11 * MINUTE, "state"), False),
         ({"restarts": 20}, lambda at: crashed(at, 11 * MINUTE), True),
