@@ -1,4 +1,4 @@
-"""The permissions that an install needs. `run`, `check`, `podsweep rbac` and the chart all take them from here."""
+"""The permissions that an install needs, for `run`, `check`, `podsweep rbac` and the chart."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ class Install(NamedTuple):
 
 
 def _placed_needs(install: Install) -> Iterator[tuple[Need, str | None, str]]:
-    """Each with its namespace, or None for wherever the pods are, and its object's name if it has just one."""
+    """Each with its namespace, or None for wherever the pods are, and its object's name if it has one."""
     for need in needs(install.policy, writes=install.writes):
         yield need, install.state_namespace if need.own_state else None, ""
     if where := install.config_map:

@@ -26,7 +26,7 @@ def rules(granted: Iterable[Permission]) -> list[dict[str, list[str]]]:
 
 
 def roles(install: Install, account_namespace: str) -> Iterator[dict[str, object]]:
-    """A role and its binding for each namespace, and for the cluster. The ServiceAccount has the install's name."""
+    """A role and its binding for each namespace and the cluster, for the install's ServiceAccount."""
     # The chart's own roles have other names, so that Helm does not delete these along with them.
     name, granted = f"{install.name}-exact", permissions(install)
     for namespace in sorted({permission.namespace for permission in granted}):
