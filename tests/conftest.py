@@ -58,6 +58,7 @@ def eventually():
 
 @pytest.fixture
 def podsweep(plane, tmp_path):
+    plane.admin.delete("/api/v1/namespaces/default/configmaps/podsweep-state")  # of an earlier test
     with Podsweep(plane, tmp_path) as command:
         yield command
 

@@ -12,8 +12,7 @@ from controller.kube import requests
 from controller.kube.client import Client
 from controller.kube.errors import ApiError, BudgetRefusal, Conflict, NotFound, Refused
 from controller.kube.resources import PODS
-from controller.plan.plan import Entry, make_plan
-from controller.plan.snapshot import Snapshot
+from controller.plan.plan import Entry, Plan
 from policies.base.words import counted
 from policies.decision.decide import untouchable
 from policies.records.marks import Mark
@@ -75,15 +74,15 @@ async def _try(client: Client, trial: _Trial, name: str) -> tuple[Severity, str]
     return Severity.OK, ""
 
 
-async def try_admission(client: Client, snapshot: Snapshot, policy: Policy) -> list[Finding]:
-    entries = (await make_plan(snapshot, policy, time.time())).pods
+async def try_admission(client: Client, plan: Plan, name: str) -> list[Finding]:
+    policy, entries = plan.policy, plan.pods
     rules = [rule for rule in policy.rules if rule.acts]
     trials = [trial for rule in rules for trial in _trials(rule, policy, entries)]
     room = asyncio.Semaphore(_AT_ONCE)
 
     async def attempt(trial: _Trial) -> tuple[Severity, str] | None:
         async with room:
-            return await _try(client, trial, snapshot.cluster.name)
+            return await _try(client, trial, name)
 
     passed, findings, tried = Counter[tuple[str, Write]](), [], set()
     for trial, outcome in zip(trials, await asyncio.gather(*map(attempt, trials)), strict=True):

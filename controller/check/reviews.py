@@ -7,8 +7,10 @@ from controller.check.findings import Finding
 from controller.install.permissions import Install, Permission, kinds_needed, missing, permissions
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
+from controller.plan.brakes import BrakeStatus
 from policies.records.base import Kind
 from policies.spec.needs import Severity
+from policies.spec.policy import Policy
 
 
 async def review(client: Client, install: Install) -> list[Finding]:
@@ -35,3 +37,17 @@ async def review(client: Client, install: Install) -> list[Finding]:
         for kind in kinds
         if served[kind] is None and kind in declared
     ]
+
+
+def brake_findings(policy: Policy, brakes: BrakeStatus) -> list[Finding]:
+    findings = [Finding(Severity.HOLDS, text) for text in brakes.engaged]
+    findings += (Finding(Severity.NOTE, text) for text in brakes.notes)
+    for name, limit, holds in (
+        ("outage", policy.brakes.outage, brakes.outage),
+        ("widening", policy.brakes.widening, brakes.approval),
+    ):
+        if not holds:
+            findings.append(
+                Finding(Severity.OK, f"the {name} brake {'is off' if limit is None else 'holds nothing'}")
+            )
+    return findings

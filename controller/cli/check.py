@@ -1,5 +1,6 @@
 """`podsweep check`."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,11 @@ def check(policy_file: Path | None, policy_configmap: ConfigMapName | None, **fl
     source = options.policy_source(policy_file, policy_configmap)
 
     from controller.check.admission import try_admission
-    from controller.check.reviews import review
+    from controller.check.reviews import brake_findings, review
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views.findings import print_findings
     from controller.install.permissions import Install
+    from controller.plan.brakes import BrakeStatus
     from policies.spec.needs import Severity
     from policies.store.cluster import Cluster
 
@@ -51,16 +53,18 @@ def check(policy_file: Path | None, policy_configmap: ConfigMapName | None, **fl
             not flags["dry_run"],
             flags["leader_elect"],
         )
-        permissions, admission = await review(client, install), None
+        permissions, admission, braking = await review(client, install), None, []
         if install.writes and all(finding.severity is not Severity.FAILS for finding in permissions):
             with progress_bar() as progress:
-                cluster = Cluster(install.name, state_namespace)
-                admission = await try_admission(
-                    client, await inputs.snapshot((), namespaces, cluster, progress), chosen.policy
+                snapshot = await inputs.snapshot(
+                    (), namespaces, Cluster(install.name, state_namespace), progress
                 )
-        print_findings(chosen, client.server, permissions, admission, writes=install.writes)
+                brakes = await BrakeStatus(snapshot, chosen.policy, time.time()).load()
+                admission = await try_admission(client, await brakes.plan(), install.name)
+            braking = brake_findings(chosen.policy, brakes)
+        print_findings(chosen, client.server, permissions, braking, admission, writes=install.writes)
         if failed := sum(
-            finding.severity >= Severity.HOLDS for finding in (*permissions, *(admission or ()))
+            finding.severity >= Severity.HOLDS for finding in (*permissions, *braking, *(admission or ()))
         ):
             raise Failure(f"{counted(failed, 'check')} failed")
 

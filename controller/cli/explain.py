@@ -48,6 +48,7 @@ def explain(
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views import explanation as view
     from controller.plan import explanation
+    from controller.plan.brakes import BrakeStatus
     from policies.store.cluster import Cluster
 
     async def tell(inputs: Inputs) -> None:
@@ -66,9 +67,10 @@ def explain(
                 f"{len(found)} namespaces have that pod; choose with -n: {printable(places)}"
             )
         if found:
-            view.print_explanation(
-                await explanation.explain(snapshot, found[0], chosen.policy, at), chosen, at, name
-            )
+            brakes = await BrakeStatus(snapshot, chosen.policy, at).load()
+            brakes.heed_record()
+            explained = await explanation.explain(snapshot, found[0], chosen.policy, at)
+            view.print_explanation(explained, chosen, at, name, brakes)
             return
         if place and not dumps:
             from controller.cli.views.gone import print_traces

@@ -57,6 +57,7 @@ def plan(
     from controller.cli.views.plan_json import print_json
     from controller.cli.views.plan_report import Report
     from controller.cli.views.plan_table import print_table
+    from controller.plan.brakes import BrakeStatus
     from controller.plan.notes import notes
     from controller.plan.plan import make_plan
     from policies.store.cluster import Cluster
@@ -66,10 +67,17 @@ def plan(
         older = await inputs.policy(against) if against else None
         with progress_bar() as progress:
             snapshot = await inputs.snapshot(dumps, namespaces, Cluster(name, state_namespace), progress)
-            new = await make_plan(snapshot, chosen.policy, at)
-            old = await make_plan(snapshot, older.policy, at) if older else None
-        remarks = [*notes(new, snapshot.origin, paused=chosen.paused), *chosen.remarks()]
-        return Report(chosen, new, older, old, str(snapshot.origin), namespaces, remarks)
+            brakes, old = await BrakeStatus(snapshot, chosen.policy, at).load(), None
+            if older:
+                new, old = (
+                    await make_plan(snapshot, chosen.policy, at),
+                    await make_plan(snapshot, older.policy, at),
+                )
+                brakes.compare(old, new)
+            else:
+                new = await brakes.plan()
+        remarks = [*notes(new, snapshot.origin, brakes, paused=chosen.paused), *chosen.remarks()]
+        return Report(chosen, new, older, old, str(snapshot.origin), namespaces, remarks, brakes)
 
     report = with_inputs(kubeconfig, context, make_report)
     if output == "json":

@@ -50,7 +50,7 @@ def rbac(
         policy, config_map, namespaces, state_namespace or f"{name}-state", name, not dry_run, True
     )
     if install.state_namespace == release_namespace and any(
-        (permission.verb, permission.resource) == ("update", "configmaps")
+        (permission.verb, permission.resource, permission.name) == ("update", "configmaps", "")
         for permission in permissions(install)
     ):
         raise click.UsageError(

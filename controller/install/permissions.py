@@ -12,6 +12,7 @@ from controller.kube.client import Client
 from controller.kube.resources import WELL_KNOWN, Resource, qualified, scope_of
 from controller.settings import ConfigMapName
 from policies.decision.needs import needs
+from policies.formats.state import STATE_RECORDS, state_name
 from policies.records.base import Kind
 from policies.spec.needs import READ, Need, Severity
 from policies.spec.policy import Policy
@@ -47,6 +48,11 @@ def _placed_needs(install: Install) -> Iterator[tuple[Need, str | None, str]]:
         yield Need(Kind("", "ConfigMap"), READ, "the policy cannot be read", Severity.FAILS), *where
         refusals = Need(Kind("", "Event"), ("create",), "a refused policy leaves no Event", Severity.NOTE)
         yield refusals, where.namespace, ""
+    loss = "a restart forgets `limits` and the accepted policy"
+    state = Need(STATE_RECORDS.kind, ("get", *["update"] * install.writes), loss, Severity.NOTE)
+    yield state, install.state_namespace, state_name(install.name)
+    if install.writes:
+        yield state._replace(verbs=("create",)), install.state_namespace, ""
     if install.leader_elect:
         lease = Need(Kind("coordination.k8s.io", "Lease"), ("create",), "no replica can lead", Severity.FAILS)
         yield lease, install.state_namespace, ""

@@ -4,8 +4,9 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import NamedTuple
 
-from controller.plan.plan import handed_on, with_gaps_as_doubt, with_its_gang
+from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
+from policies.decision.changes import handed_on
 from policies.decision.decide import Trace, decide
 from policies.decision.gang import GangReport
 from policies.decision.gang_reports import foresee

@@ -6,10 +6,11 @@ from controller.cache.owners import look_up, unreadable
 from controller.cache.sink import Listener, TableSink, informer_for
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
-from controller.kube.errors import ApiError, BadName, Unauthorized, Unreachable
-from controller.kube.resources import Resource
+from controller.kube.errors import ApiError, BadName, Forbidden, NotFound, Unauthorized, Unreachable
+from controller.kube.resources import CONFIGMAPS, Resource
 from controller.plan.snapshot import ReportProgress
 from controller.settings import Failure
+from policies.formats.state import STATE_RECORDS, state_name
 from policies.records.base import Record, Source
 from policies.records.pod import PODS
 from policies.store.cluster import Cluster
@@ -62,3 +63,10 @@ class FromCluster:
             why = unreadable(missing, error)
             self.gaps[why] = f"their {resource.kind} could not be read"
             return why
+
+    async def state(self, cluster: Cluster) -> Record | None:
+        try:
+            path = CONFIGMAPS.path(cluster.state_namespace, state_name(cluster.name))
+            return STATE_RECORDS.decode(await self._client.read(path))
+        except (Forbidden, NotFound):
+            return None

@@ -5,8 +5,10 @@ from collections.abc import Collection
 
 from controller.plan.snapshot import REPORT_EVERY, ReportProgress
 from policies.base.causes import Cause
+from policies.base.names import STATE
 from policies.base.selector_text import parse_selector
 from policies.formats.dumps.read import read_dump
+from policies.formats.state import STATE_RECORDS, state_name
 from policies.records.base import Json, Kind, Record, Source, decode_object
 from policies.records.pod import PODS
 from policies.store.cluster import Cluster
@@ -81,3 +83,8 @@ class FromDumps:
         why = f"its owner {missing.ref} is not in the dump; {_how_to_dump(kind)}"
         self.gaps[why] = f"their {kind.name} is not in the dump; {_how_to_dump(kind)}"
         return why
+
+    async def state(self, cluster: Cluster) -> Record | None:
+        found = map(STATE_RECORDS.decode, _selected(self._objects.get(STATE_RECORDS.kind, []), STATE))
+        ours = (each for each in found if each.name == state_name(cluster.name))
+        return next((each for each in ours if cluster.state_namespace in (None, each.namespace)), None)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from controller.plan.snapshot import Snapshot
 from policies.base.causes import Cause
+from policies.decision.changes import handed_on
 from policies.decision.decide import decide
 from policies.decision.gang import GangReport
 from policies.decision.gang_reports import gangs, in_order

@@ -31,6 +31,9 @@ class Origin(Protocol):
     async def look_up(self, missing: MissingOwner) -> str | None:
         """None if the owner is known to be gone, else why its pods must wait."""
 
+    async def state(self, cluster: Cluster) -> Record | None:
+        """podsweep's state record, if there is one and it may be read."""
+
 
 class Snapshot:
     def __init__(self, origin: Origin, cluster: Cluster, progress: ReportProgress) -> None:

@@ -246,7 +246,7 @@ class ObjectReconciler(Reconciler[str]):
         return requests.for_verdict(resource, decision.record, decision.verdict, self._cluster.name)
 
     async def _would_be_accepted(self, decision: _Decision) -> bool:
-        """A refused eviction is retried as a dry run, so that a lasting refusal leaves the state record alone."""
+        """Retries an eviction as a dry run, so that a lasting refusal leaves the state record alone."""
         record, verdict, _, _, _ = decision
         try:
             await self._writer.send(requests.as_dry_run(self._request(decision)), about=record)

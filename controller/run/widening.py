@@ -36,7 +36,7 @@ class WideningBrake:
         metrics.brakes[Cause.WIDENING] = lambda: self._cluster.widening is not None
 
     async def judge(self, policy: Policy, known: Callable[[bool], None]) -> None:
-        """Tells `known` whether the policy is braked. If objects in doubt change that later, it is told again."""
+        """Tells `known` whether the policy is braked, and again if objects in doubt change that."""
         hashed, limit, cluster = policy_hash(policy), policy.brakes.widening, self._cluster
         baselines = await self._baselines(hashed)
         widened = 0
@@ -60,7 +60,7 @@ class WideningBrake:
         known(cluster.widening is not None)
 
     async def _baselines(self, hashed: str) -> list[Policy]:
-        """Both the record's and this process's own, so that neither a forged record nor a missed edit helps."""
+        """The record's and this process's own, so that neither a forged record nor a missed edit helps."""
         while True:
             try:
                 await self._state.refresh()

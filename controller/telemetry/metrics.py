@@ -84,6 +84,8 @@ class Metrics:
         self.queues: dict[str, RetryingQueue[Any]] = {}
 
         self.writes = self.counter("podsweep_writes", "Writes to pods and Services.", "write", "result")
+        for write in ("delete", "evict"):
+            self.writes.labels(write, "ok")  # from 0, so that an alert on its increase sees the first burst
         self.errors = self.counter("podsweep_errors", "Failures that are retried.", "queue", "error")
         self.loop_lag = self.histogram(
             "podsweep_event_loop_lag_seconds", "How late the event loop runs a timer.", LATENESS[:9]

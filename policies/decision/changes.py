@@ -1,4 +1,4 @@
-"""What a change of policy means for an object. `plan --against` lists it, and the widening brake counts it."""
+"""What a change of policy means for an object, for `plan --against` and the widening brake."""
 
 from enum import StrEnum
 
@@ -48,5 +48,5 @@ def widens(before: Verdict, after: Verdict, at: float) -> bool:
 
 
 def braked_reason(count: int, policy: Policy) -> str:
-    limit = policy.brakes.widening
-    return f"the policy removes {counted(count, 'object')} anew or sooner, and `brakes.widening` allows {limit:,}"
+    removed = counted(count, "object")
+    return f"the policy removes {removed} anew or sooner; `brakes.widening` allows {policy.brakes.widening:,}"

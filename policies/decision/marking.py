@@ -119,8 +119,8 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     waits = [removal.wait, *target.margins(case, since)]
     if rule.notice and target.labelled:
         waits.append(Wait(rule.notice, clock="the label (notice)"))
-        # A label is a promise. If the due time comes forward, the notice starts again, but ends as promised at
-        # the latest. The new label promises that end, so the next decision arrives at the same time.
+        # A label is a promise. If the due time comes forward, the notice starts again, but ends as promised
+        # at the latest. The new label promises that end, so the next decision arrives at the same time.
         if (
             mark
             and mark.delete_after

@@ -20,7 +20,7 @@ from policies.store.view import View
 _FEWEST = 3
 # An outage lasts this long after enough nodes are back, for the others and for their pods to report in.
 SETTLING = 60.0
-# Nodes that fall silent together are noticed up to this far apart: they renew every 10 s, and are checked every 5.
+# Nodes that fall silent together are noticed up to this far apart: 10 s to renew, and 5 s between checks.
 _NEXT_FAILURE_WITHIN = 15.0
 _LONGEST_ONSET = 600.0  # where nodes fail all the time, a lost one must still be dealt with
 # A node that became Ready later than this after its creation had been away, and not just joining.
@@ -84,7 +84,7 @@ def outage_hold(view: View, now: float) -> Hold | None:
 
 
 def outage_edges(case: Case[Pod], due: float) -> Hold | None:
-    """Holds a due pod while an outage may be beginning, and until it has been unwell long enough after one."""
+    """Holds a pod while an outage may be beginning, and until it has been unwell long enough after one."""
     pod, rule, view, _, now = case
     outage = view.outage()
     if now < (until := outage.until + rule.body.unhealthy_for()):

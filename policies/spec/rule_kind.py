@@ -75,7 +75,7 @@ class RuleKind(Generic[R]):
         return None
 
     def unhealthy_for(self) -> float:
-        """How long a pod must have been unwell before the rule claims it. That starts afresh after an outage."""
+        """How long a pod must be unwell before the rule claims it. That starts afresh after an outage."""
         return 0.0
 
     def lingers(self, record: R) -> bool:

@@ -23,7 +23,7 @@ class EvictionHistory(msgspec.Struct, frozen=True, rename="camel", gc=False):
     pod_uid: str
     at: float
     active: int  # the workload's pods at that time, that one included
-    # Its pods when an unready one was first evicted: all that are older than `newest`, and those of that second.
+    # Its pods when an unready one was first evicted: all older than `newest`, and those of that second.
     newest: float | None = None
     originals: frozenset[str] = frozenset()
     strikes: int = 0  # replacements evicted since

@@ -12,7 +12,7 @@ RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["gro
 
 def series(name, values, instance="leader", job="podsweep", /, **labels):
     pairs = ",".join(f'{k}="{v}"' for k, v in ({"job": job, "instance": instance} | labels).items())
-    return {f"{name}{{{pairs}}}": values if isinstance(values, str) else f"{values}+0x100"}
+    return {f"{name}{{{pairs}}}": values if isinstance(values, str) else f"{values}+0x300"}
 
 
 def held(reason, *where):
@@ -28,17 +28,22 @@ HEALTHY = (
     | series("podsweep_watches", 1, kind="Pod", state="fresh")
     | series("podsweep_watches", 1, kind="Workflow", state="absent")
     | series("podsweep_watches", 1, kind="Unknown", state="forbidden")
-    | series("rest_client_requests_total", "0+100x100", code="200")
-    | series("rest_client_requests_total", "0+100x100", code="404")
-    | series("rest_client_requests_total", "0+1x100", code="500")
+    | series("rest_client_requests_total", "0+100x300", code="200")
+    | series("rest_client_requests_total", "0+100x300", code="404")
+    | series("rest_client_requests_total", "0+1x300", code="500")
     | series("workqueue_depth", 10, name="pods-writes")
     | series("podsweep_gangs_stuck", 1, rule="a", reason="never-healthy")
+    | series("podsweep_brake", 0, brake="outage")
+    | series("podsweep_brake", 1, "standby", brake="widening")
+    | series("podsweep_mode", 1, mode="dry-run")
+    | series("podsweep_writes_total", "0+40x300", write="delete", result="ok")
+    | series("podsweep_writes_total", "0+900x300", write="mark", result="ok")
     | held("owner-not-done")
     | held("unreadable", "standby")
     # Other controllers export some of the same names.
     | series("up", 0, "other", "other")
     | series("leader_election_master_status", 0, "other", "other")
-    | series("rest_client_requests_total", "0+100x100", "other", "other", code="500")
+    | series("rest_client_requests_total", "0+100x300", "other", "other", code="500")
 )
 
 # The minute by which it fires, its own labels, and the series that differ from health.
@@ -46,10 +51,13 @@ FAULTS = [
     ("PodsweepDown", 10, {}, series("up", 0)),
     ("PodsweepNoLeader", 5, {}, series("leader_election_master_status", 0)),
     ("PodsweepPolicyRefused", 2, {}, series("podsweep_policy_reload_success", 0, "standby")),
+    ("PodsweepBrake", 2, {"brake": "outage"}, series("podsweep_brake", 1, brake="outage")),
+    ("PodsweepPaused", 240, {}, series("podsweep_mode", 1, mode="paused")),
+    ("PodsweepRemovalSpike", 2, {}, series("podsweep_writes_total", "0+900x300", write="evict", result="ok")),
     ("PodsweepCacheStale", 15, {"kind": "Job"}, series("podsweep_watches", 1, kind="Job", state="stale")),
     ("PodsweepCannotRead", 15, {"rule": "a"}, held("unreadable")),
     ("PodsweepWritesRefused", 15, {"rule": "a"}, held("refused")),
-    ("PodsweepApiErrors", 16, {}, series("rest_client_requests_total", "0+50x100", code="<error>")),
+    ("PodsweepApiErrors", 16, {}, series("rest_client_requests_total", "0+50x300", code="<error>")),
     ("PodsweepBacklog", 60, {}, series("workqueue_depth", 5000, name="pods-writes")),
     ("PodsweepEvictionsStuck", 60, {"rule": "a", "reason": "disruption-budget"}, held("disruption-budget")),
     (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from controller.cli.inputs import Chosen
 from controller.cli.views import phrases
 from controller.plan.advice import advise
+from controller.plan.brakes import BrakeStatus
 from controller.plan.explanation import Explanation
 from controller.plan.notes import PAUSED
 from controller.terminal import Column, Screen
@@ -94,11 +95,15 @@ def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tu
         yield rule.name, "-", "not asked"
 
 
-def print_explanation(explanation: Explanation, chosen: Chosen, at: float, name: str) -> None:
+def print_explanation(
+    explanation: Explanation, chosen: Chosen, at: float, name: str, brakes: BrakeStatus
+) -> None:
     screen, (pod, verdict, trace, _, _) = Screen(), explanation
     screen.text(*_headline(pod.key, verdict, at))
     if chosen.paused:
         screen.text(PAUSED, "yellow")
+    for note in (*brakes.engaged, *brakes.notes) if verdict.removal_time is not None else ():
+        screen.text(note, "yellow")
     screen.blank()
     screen.table([Column(style="dim"), Column()], list(_facts(explanation, chosen, at, name)))
     if trace:

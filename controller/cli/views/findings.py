@@ -20,12 +20,21 @@ def _print(screen: Screen, findings: list[Finding]) -> None:
 
 
 def print_findings(
-    chosen: Chosen, server: str, permissions: list[Finding], admission: list[Finding] | None, *, writes: bool
+    chosen: Chosen,
+    server: str,
+    permissions: list[Finding],
+    brakes: list[Finding],
+    admission: list[Finding] | None,
+    *,
+    writes: bool,
 ) -> None:
     screen = Screen()
     screen.table([Column(style="dim"), Column()], [("Policy", str(chosen)), ("Server", server)], 0)
     screen.heading("Permissions")
     _print(screen, permissions)
+    if brakes:
+        screen.heading("Brakes")
+        _print(screen, brakes)
     screen.heading("Admission, by server-side dry runs")
     if admission is None:
         why = "essential permissions are missing" if writes else "a dry run writes nothing to pods"
@@ -33,7 +42,7 @@ def print_findings(
     else:
         _print(screen, admission)
     screen.blank()
-    worst = max(finding.severity for finding in (*permissions, *(admission or ())))
+    worst = max(finding.severity for finding in (*permissions, *brakes, *(admission or ())))
     if worst is Severity.FAILS:
         screen.text("podsweep cannot run this policy.", "bold")
     elif worst is Severity.HOLDS:

@@ -70,6 +70,12 @@ def print_json(report: Report) -> None:
     policy = {"source": chosen.source, "hash": policy_hash(chosen.policy), "paused": chosen.paused}
     write = sys.stdout.writelines
     write([f'{{\n"at": {_encode(_time(plan.at))},\n"policy": {_encode(policy)},\n'])
+    brakes = {
+        "outage": report.brakes.outage,
+        "widened": report.brakes.widened,
+        "approve": report.brakes.approval and policy["hash"],
+    }
+    write([f'"brakes": {_encode(brakes)},\n'])
     write([f'"notes": {_encode(report.notes)}'])
     write(_array("pods", _pods(plan, report.old_plan)))
     write(_array("services", (_named(service, _verdict(verdict)) for service, verdict in plan.services)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from controller.cli.inputs import Chosen
+from controller.plan.brakes import BrakeStatus
 from controller.plan.plan import Plan
 
 
@@ -15,3 +16,4 @@ class Report(NamedTuple):
     origin: str
     namespaces: Sequence[str]
     notes: Sequence[str]
+    brakes: BrakeStatus

@@ -27,6 +27,39 @@ groups:
           summary: The policy was refused. The last good one is in force, but a restarted pod will not start.
           action: Mend the line that the PolicyRefused Event names, or roll the change back.
 
+      - alert: PodsweepBrake
+        expr: |-
+          max by (job, brake) (
+            podsweep_brake{job=~".*podsweep.*"} and on (job, instance) leader_election_master_status == 1
+          ) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.brake }} brake holds podsweep back."
+          action: For `outage`, bring the nodes back. For `widening`, revert the edit, or add the `approve` line from the WideningBrake Event.
+
+      - alert: PodsweepPaused
+        expr: max by (job) (podsweep_mode{job=~".*podsweep.*", mode="paused"}) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: podsweep has been paused for four hours.
+          action: Take `podsweep.io/paused` off the policy's ConfigMap, or `paused` out of the policy.
+
+      # The latest 10 minutes, against the average for as long over the day before.
+      - alert: PodsweepRemovalSpike
+        expr: |-
+          sum by (job) (increase(podsweep_writes_total{job=~".*podsweep.*", write=~"delete|evict", result="ok"}[10m]))
+          > 500 + 10 * (
+            sum by (job) (increase(podsweep_writes_total{job=~".*podsweep.*", write=~"delete|evict", result="ok"}[1d] offset 10m)) / 144
+            or 0 * sum by (job) (up{job=~".*podsweep.*"})
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: podsweep is removing over ten times as much as usual.
+          action: See the dashboard for the rule and namespace. If it is not meant, pause podsweep.
+
       # Not "forbidden": podsweep also tries to watch owners of unknown kinds, and does well without them.
       - alert: PodsweepCacheStale
         expr: max by (job, kind) (podsweep_watches{job=~".*podsweep.*", state=~"loading|stale"}) > 0
@@ -92,7 +125,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Rule {{ $labels.rule }} has held pods back for an hour: {{ $labels.reason }}."
-          action: Find the pods with `podsweep plan`, and have their owners mend the workload or its budget.
+          action: Find the pods with `podsweep plan` and its `--state-namespace`, and have their owners mend the workload or its budget.
 
       - alert: PodsweepGangStuck
         expr: |-

@@ -277,6 +277,14 @@ rules:
     - list
     - watch
   - apiGroups:
+    - ""
+    resourceNames:
+    - podsweep-state
+    resources:
+    - configmaps
+    verbs:
+    - get
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases

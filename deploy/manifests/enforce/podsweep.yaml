@@ -297,6 +297,14 @@ rules:
     - list
     - watch
   - apiGroups:
+    - ""
+    resourceNames:
+    - podsweep-state
+    resources:
+    - configmaps
+    verbs:
+    - get
+  - apiGroups:
     - coordination.k8s.io
     resources:
     - leases
@@ -319,6 +327,14 @@ rules:
     - create
     - update
     - delete
+  - apiGroups:
+    - ""
+    resourceNames:
+    - podsweep-state
+    resources:
+    - configmaps
+    verbs:
+    - update
 ---
 # Source: podsweep/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -83,8 +83,7 @@ def problems(policy: Policy) -> Problems:
     if policy.namespaces:
         yield from under(("namespaces",), _namespaces(policy.namespaces))
     if policy.approve and not re.fullmatch("[0-9a-f]{12}", policy.approve):
-        cause = f"`approve` takes the policy's hash, which `podsweep validate` prints; not {quoted(policy.approve)}"
-        yield ("approve",), cause
+        yield ("approve",), f"{quoted(policy.approve)} is no policy's hash; `podsweep validate` prints that"
     if not policy.limits.window:
         yield ("limits", "window"), "`window` must be longer than 0s"
     yield from under(("owners",), owners_problems(policy.owners))
