@@ -57,6 +57,7 @@ class StateKeeper:
         self._name, self._turn = state_name(cluster.name), asyncio.Lock()
         self._changes = self._saved = 0  # the record has the first `_saved` changes
         self._adoptions = 0  # times that it brought news from another process
+        self._written: StateRecord | None = None  # by this process, while it has led without a break
         self._dumped: tuple[Policy, str] | None = None
 
     @property
@@ -66,6 +67,10 @@ class StateKeeper:
     def changed(self) -> None:
         """Has the record written soon."""
         self._changes += 1
+
+    def stepped_down(self) -> None:
+        """The next leader's writes are then no tampering."""
+        self._written = None
 
     async def refresh(self) -> None:
         async with self._turn:
@@ -117,12 +122,14 @@ class StateKeeper:
     def _adopt(self, found: StateRecord) -> None:
         """Adds what it says to what this process knows, so that it can only hold podsweep back."""
         cluster, now, limits = self._cluster, time.time(), self._limits()
+        tampered = self.stored is not None and self.stored is self._written
         self.stored, self.accepted = found, self.accepted or found.accepted
         self._adoptions += 1
         if found.newer and found.problem:
             self._in_memory(found.problem)
-        elif found.problem:
-            self._report(f"{found.problem}; it is written again")
+        elif found.problem or tampered:
+            self._report(f"{found.problem or 'someone else has changed it'}; it is written again")
+            self.changed()
         known = {window.bucket: window.removals for window in self._windows(now)}
         for window in found.state.windows:
             if draw := limits.on_bucket(window.bucket):
@@ -138,8 +145,6 @@ class StateKeeper:
                 cluster.evictions.pop(workload, None)
                 cluster.evictions[workload] = history
                 self._announce(LastEviction(workload))
-        if found.problem:
-            self.changed()
 
     async def _write(self) -> None:
         changes, stored = self._changes, self.stored
@@ -159,7 +164,8 @@ class StateKeeper:
                 self._in_memory(str(error))
             else:
                 assert isinstance(reply, StateRecord)
-                self.stored, self.problem = reply, None
+                self.stored = self._written = reply
+                self.problem = None
         self._saved = changes
 
     def _snapshot(self, now: float) -> StoredState:

@@ -159,6 +159,8 @@ class _Controller:
         def changed(leading: bool) -> None:
             if leading:  # the last leader may have stored what this process has yet to read
                 reloader.judge_again()
+            else:
+                self._state.stepped_down()
 
         elector = Elector(self._client, self._state_namespace, self._settings.name, self._identity, changed)
         self._writer.leading = self._notices.leading = elector.leading

@@ -111,7 +111,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         removal.restart_before,
         isinstance(outage, Outage) and watches_nodes(rule, policy) and outage.until,
     )
-    if mark and mark.since and any(at and mark.since < _stamp(at) and at <= now for at in restarts):
+    if mark and mark.since and any(at and at <= now and mark.since < _stamp(at) for at in restarts):
         mark = None
     # A label from before the object's creation would not count, which matters where clocks differ.
     since = mark.since if mark and mark.since else max(_stamp(now), record.created)

@@ -89,7 +89,8 @@ def outage_edges(case: Case[Pod], due: float) -> Hold | None:
     outage = view.outage()
     if now < (until := outage.until + rule.body.unhealthy_for()):
         return Hold(Cause.OUTAGE, "its wait started afresh when the outage ended", until)
-    node = view.find(NODES, "", pod.node) if pod.node and NODES in view.cluster.tables else None
+    nodes = view.cluster.tables.get(NODES)  # `plan` goes on without them
+    node = view.find(NODES, "", pod.node) if pod.node and nodes and not nodes.doubt else None
     if node and not node.ready and node.ready_changed:
         until = min(outage.last_failure + _NEXT_FAILURE_WITHIN, node.ready_changed + _LONGEST_ONSET)
         if now < until:

@@ -28,6 +28,7 @@ LEAST = {
 BY_SELECTOR = {"selector": {"matchLabels": {"a": "b"}}, "doneWhen": "always"}
 HARMLESS = {
     "labelOverdue",
+    "approve",
     *(f"rules.{key}" for key in ("keep", "argo", "kubeflow", "unprotect", "storageClasses")),
     *(f"rules.finished.{key}" for key in ("ephemeralContainers", "keepAtMost")),
     *(f"rules.live.{key}" for key in ("ephemeralContainers", "gracePeriod")),

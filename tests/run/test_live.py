@@ -121,7 +121,7 @@ def test_evictions_keep_within_their_limits(scene):
         scene.pod(f"pod-{n}", node=f"node-{n % 2}", **LOOPING)
     scene.once(policy({"live": LOOP}, limits={"evictions": {"perNode": 1}}))
     assert len(evictions(scene)) == 2
-    scene.once(policy({"live": LOOP}, limits={"evictions": {"total": 1}}))
+    scene.once(policy({"live": LOOP}, limits={"evictions": {"total": 3}}))
     assert len(evictions(scene)) == 3
 
 

@@ -82,7 +82,7 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
 def problems(policy: Policy) -> Problems:
     if policy.namespaces:
         yield from under(("namespaces",), _namespaces(policy.namespaces))
-    if policy.approve and not re.fullmatch("[0-9a-f]{12}", policy.approve):
+    if policy.approve is not None and not re.fullmatch("[0-9a-f]{12}", policy.approve):
         yield ("approve",), f"{quoted(policy.approve)} is no policy's hash; `podsweep validate` prints that"
     if not policy.limits.window:
         yield ("limits", "window"), "`window` must be longer than 0s"
