@@ -51,6 +51,12 @@ def _reload(run):
     seconds_until(lambda: run.metric("podsweep_decisions_total") >= decided + _WAITING + _RUNNING, every=0.1)
 
 
+def _count(run):
+    """An edit that brings every waiting pod forward, so that each is decided under both policies."""
+    run.set_policy(policy({"finished": {"after": "1s"}}, CRASH_LOOPS))
+    seconds_until(lambda: run.metric("podsweep_brake", brake="widening"), every=0.1)
+
+
 def _relist(run, proxy):
     proxy.answer(410, "GET", "/pods", watch=True, times=1)
     proxy.close_watches("/pods")
@@ -82,7 +88,8 @@ def largest(_):
         rows.append(["`/metrics`, ms", 1000 * _timed(lambda: run.get("/metrics"))])
         rows.append(["Reload, until all are decided again, s", _timed(lambda: _reload(run))])
         rows.append(["Relist, s", _timed(lambda: _relist(run, proxy))])
-        rows.append(["Peak memory after both, MiB", memory_mib(run.process.pid)])
+        rows.append(["A widening edit, until it is counted, s", _timed(lambda: _count(run))])
+        rows.append(["Peak memory after these, MiB", memory_mib(run.process.pid)])
         rows.append(["Longest stall of the event loop", _worst_stall(run)])
         renewals = [request.received for request in proxy.seen("PUT", "/leases")]
         rows.append(

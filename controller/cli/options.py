@@ -89,7 +89,7 @@ def identity(command: F) -> F:
             "--state-namespace",
             type=values.dns_label,
             metavar="NS",
-            help="Where its Lease and gang records are, if not in the context's namespace.",
+            help="Where its Lease, state and gang records are, if not in the context's namespace.",
         ),
     )(command)
 
