@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from controller.install.permissions import Install, Permission, permissions
+from policies.spec.needs import READ
 
 _RBAC = "rbac.authorization.k8s.io"
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
@@ -25,10 +26,16 @@ def rules(granted: Iterable[Permission]) -> list[dict[str, list[str]]]:
     ]
 
 
+def _could_write_policy(permission: Permission, account_namespace: str) -> bool:
+    beside_policy = (permission.resource, permission.namespace) == ("configmaps", account_namespace)
+    return beside_policy and permission.verb not in READ
+
+
 def roles(install: Install, account_namespace: str) -> Iterator[dict[str, object]]:
     """A role and its binding for each namespace and the cluster, for the install's ServiceAccount."""
     # The chart's own roles have other names, so that Helm does not delete these along with them.
-    name, granted = f"{install.name}-exact", permissions(install)
+    name = f"{install.name}-exact"
+    granted = [each for each in permissions(install) if not _could_write_policy(each, account_namespace)]
     for namespace in sorted({permission.namespace for permission in granted}):
         kind = "Role" if namespace else "ClusterRole"
         metadata = {"name": name} | ({"namespace": namespace} if namespace else {})

@@ -131,7 +131,7 @@ class ObjectReconciler(Reconciler[str]):
                 elif time.monotonic() < asked + FRESH_FOR:
                     read_version = record.version
                 continue
-            if attempts.failures and verdict.write is EVICT and not tried:
+            if attempts.failures and attempts.write is verdict.write is EVICT and not tried:
                 tried = True
                 if not await self._would_be_accepted(decision):
                     return

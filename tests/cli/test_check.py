@@ -114,8 +114,9 @@ def test_a_dry_run_install_needs_only_to_read(scene, plane):
 def test_events_are_not_essential(scene, plane):
     scene.pod("dead")
     scene.grant(ON_PODS)
-    assert starting("note", check(scene, REPLACED, plane=plane)) == [
-        "cannot create events: tenants see no Events of what was removed"
+    assert [line.partition(": ")[2] for line in starting("note", check(scene, REPLACED, plane=plane))] == [
+        "tenants see no Events of what was removed",
+        *["a restart forgets `limits` and the accepted policy"] * 2,
     ]
 
 
@@ -148,7 +149,11 @@ def test_events_are_not_essential(scene, plane):
                 "ownerKinds": {"include": ["StatefulSet"]},
                 "gang": {"kinds": ["label"], "label": "team", "minAvailable": 2},
             },
-            ["get, list, watch statefulsets.apps", "list, watch, create, update, delete configmaps"],
+            [
+                "get, list, watch statefulsets.apps",
+                "list, watch, create, update, delete configmaps",
+                "list, watch nodes cluster-wide",
+            ],
         ),
     ],
     ids=["argo", "retention", "kubeflow", "live", "gang"],

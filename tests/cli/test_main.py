@@ -78,7 +78,7 @@ def test_a_closed_pipe_is_quiet(offline, form):
     with offline.start("plan", "-o", form, *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert [line for line in process.stderr if not line.startswith(b"Policy: ")] == []
+        assert [line for line in process.stderr if not line.startswith((b"Policy: ", b"No outage"))] == []
 
 
 def test_ctrl_c_while_reading_a_pipe_is_quiet(offline):

@@ -7,6 +7,7 @@ from tests.run.scene import EAGER, policy
 from tests.support.roles import READ, WATCH, verbs_of
 
 OF_REPLICA_SETS = {"ownerKinds": {"include": ["ReplicaSet"]}}
+STATE_RECORD = {"get", "create", "update"}
 GANG = {"gang": {"kinds": ["grove"]}}
 PATCHES = {"/pods": WATCH | {"patch"}}
 DELETES = {"/pods": WATCH | {"patch", "delete"}, "/events": {"create"}}
@@ -50,10 +51,10 @@ def test_only_what_the_rules_need_is_granted(offline, rule, expected):
 @pytest.mark.parametrize(
     ("rule", "flags", "expected"),
     [
-        (GANG, [], WATCH | {"create", "update", "delete"}),
-        (GANG, ["--dry-run"], WATCH),
-        (GANG | {"dryRun": True}, [], None),
-        (EAGER, [], None),
+        (GANG, [], READ | {"create", "update", "delete"}),
+        (GANG, ["--dry-run"], READ),
+        (GANG | {"dryRun": True}, [], STATE_RECORD),
+        (EAGER, [], STATE_RECORD),
     ],
 )
 def test_gang_records_are_granted_only_where_they_are_used(offline, rule, flags, expected):

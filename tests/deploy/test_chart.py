@@ -121,7 +121,9 @@ def test_an_example_lacks_nothing_but_the_kinds_under_its_owners(path):
     verbs, policy = granted(render(enforce=True)), read_policy(path)
     needed = permissions(Install(policy, None, (), "state", "podsweep", writes=True, leader_elect=False))
     lacking = {
-        each.group for each in needed if each.verb not in verbs.get(f"{each.group}/{each.resource}", ())
+        each.group
+        for each in needed
+        if not each.namespace and each.verb not in verbs.get(f"{each.group}/{each.resource}", ())
     }
     assert lacking == {entry.group for entry in policy.owners}
 

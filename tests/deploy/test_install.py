@@ -123,6 +123,7 @@ def test_an_upgrade_reloads_the_policy_and_keeps_a_pause(release, scene):
 
 def test_a_typo_in_the_policy_revokes_nothing_that_the_last_good_one_needs(release, scene):
     values, good = {"enforce": True, "namespaces": [scene.ns]}, policy_text({"live": {"age": "1s"}})
+    values["rbac"] = {"clusterReads": True}  # for the outage brake
     release.install(**values, policy=good)
     running = release.start()
     release.install(**values, policy=good.replace("live:", "lvie:"))

@@ -100,7 +100,7 @@ class History:
                 self.states[key].append(State(asked, answered, stored))
         elif verb == "get":
             self._reads[key] = max(asked, self._reads.get(key, 0))
-        else:
+        elif target["resource"] == "pods" and "dryRun" not in event["requestURI"]:
             verb = "evict" if verb == "create" else verb
             write = self._writes.setdefault(
                 event["auditID"], Write(verb, key, asked, self._reads.get(key, 0))

@@ -29,7 +29,9 @@ class Live:
         return self.podsweep.start(policy or gang_policy(), *self.scope, *args, **keys).wait_ready()
 
     def config_maps(self):
-        return self.admin.list(self.admin.collection("v1", "ConfigMap", self.state_namespace))
+        """The gang records."""
+        path = self.admin.collection("v1", "ConfigMap", self.state_namespace)
+        return self.admin.list(path, labelSelector="podsweep.io/gang")
 
     def units(self):
         records = [orjson.loads(each["data"]["gang"]) for each in self.config_maps()]
@@ -50,7 +52,9 @@ class Live:
         return {write.body["preconditions"]["uid"] for write in writes if "dryRun" not in write.body}
 
     def writes(self):
-        return [w for w in self.audit.writes() if w.namespace in (self.namespace, self.state_namespace)]
+        """All but those to the state record."""
+        ours = (w for w in self.audit.writes() if w.namespace in (self.namespace, self.state_namespace))
+        return [write for write in ours if write.name != "podsweep-state"]
 
     def events(self, reason):
         events = self.admin.list(self.admin.collection("v1", "Event", self.namespace))

@@ -205,7 +205,7 @@ def test_nothing_is_deleted_until_the_record_is_stored(live, proxy):
     with proxy.stall("GET", "/podcliquesets/set$") as confirmation:
         running.set_policy(gang_policy(limits={"evictions": {"total": 1}, "window": "1h"}))
         eventually(lambda: confirmation.hits)
-        refusal = proxy.answer(403, "PUT", "/configmaps/")
+        refusal = proxy.answer(403, "PUT", "/configmaps/podsweep-gang")
     eventually(lambda: len(terminating()) > 2)
     assert live.deleted() == set()
     refusal.release()
@@ -214,7 +214,7 @@ def test_nothing_is_deleted_until_the_record_is_stored(live, proxy):
 
 def test_a_termination_whose_reply_is_lost_is_still_told_once(live, proxy):
     _, running = breached(live, kubeconfig=proxy.kubeconfig())
-    lost = proxy.drop_reply("PUT", "/configmaps/")
+    lost = proxy.drop_reply("PUT", "/configmaps/podsweep-gang")
     running.set_policy(gang_policy())
     live.reaches("Spent")
     assert lost.hits > 1

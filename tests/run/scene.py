@@ -98,7 +98,8 @@ class Scene:
 
     def writes(self, name=None, user="podsweep"):
         """The writes that the server accepted."""
-        return [_kind_of_write(entry) for entry in self.entries(name, user) if entry.code < 300]
+        accepted = (entry for entry in self.entries(name, user) if entry.code < 300)
+        return [_kind_of_write(entry) for entry in accepted if "dryRun" not in entry.uri]
 
     def events(self):
         return self.admin.list(self.admin.collection("v1", "Event", self.ns), fieldSelector="source=podsweep")

@@ -134,7 +134,7 @@ def test_between_single_runs_the_pods_own_times_tell_of_a_recovery(scene, clock,
 def test_a_node_that_was_ready_between_single_runs_restarts_the_clock(scene, clock):
     node = scene.admin.create(objects.node(scene.ns, ready=False))
     scene.pod("web", phase="Running", ready=False, node=scene.ns)
-    rules = policy({"live": {"nodeReady": False, "after": "30m"}})
+    rules = policy({"live": {"nodeReady": False, "after": "30m"}}, brakes={"outage": False})
     scene.once(rules)
     lost_again = objects.timestamp(time.time() + 30 * MINUTE)
     ready = {"type": "Ready", "status": "False", "lastTransitionTime": lost_again}

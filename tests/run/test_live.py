@@ -20,7 +20,8 @@ def controllers(plane):
 
 
 def evictions(scene, code=201):
-    return [entry for entry in scene.entries() if entry.subresource == "eviction" and entry.code == code]
+    found = (entry for entry in scene.entries() if entry.subresource == "eviction" and entry.code == code)
+    return [entry for entry in found if code != 201 or "dryRun" not in entry.uri]
 
 
 def test_a_crash_loop_is_evicted_and_a_pod_that_recovered_stays(scene):
