@@ -7,7 +7,6 @@ from typing import IO, Any
 import click
 
 from controller.kube.errors import KubeError
-from controller.sandbox.errors import SandboxError
 from controller.settings import Failure
 from controller.terminal import Screen
 from policies.formats.errors import InputError
@@ -30,7 +29,7 @@ def _as_message(error: BaseException) -> _Message:
         error = error.exceptions[0]
     if isinstance(error, InputError):
         return _Refusal(str(error))
-    if isinstance(error, Failure | KubeError | SandboxError | OSError):
+    if isinstance(error, Failure | KubeError | OSError):
         return _Message(str(error))
     return _Message(f"this is a fault in podsweep: {error!r}; {_TRACEBACK}=1 shows where")
 

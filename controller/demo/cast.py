@@ -1,11 +1,11 @@
 """The demo's policy and pods."""
 
-from functools import partial
+import time
 
-from controller.sandbox import objects
-from controller.sandbox.admin import Admin
-from controller.sandbox.objects import Manifest
+from controller.sandbox.admin import Admin, Manifest
 from policies.base.names import KEEP
+from policies.base.times import format_time
+from policies.records.workflow import COMPLETED, NODE_ID, WORKFLOW_LABEL
 
 NAMESPACE = "demo"
 
@@ -25,29 +25,69 @@ BUILD, TEST = "ci-build", "ci-test"
 EVICTED, CRASHING, KEPT, HEALTHY = "web-evicted", "web-crashing", "web-kept", "web-healthy"
 
 
-def _replica_set(admin: Admin) -> Manifest:
-    labels = {"app": "web"}
-    template = {"metadata": {"labels": labels}, "spec": objects.pod("web", node=None)["spec"]}
-    spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
-    return admin.create(objects.manifest("apps/v1", "ReplicaSet", "web", NAMESPACE, spec=spec))
+_CONTAINER = {"name": "main", "image": "registry.example/app:1"}
+# With no kubelet to end it, an evicted pod goes only if it has no grace period.
+_POD_SPEC = {"containers": [_CONTAINER], "terminationGracePeriodSeconds": 0}
+_WEB = {"app": "web"}
+_REPLICA_SET_SPEC = {
+    "replicas": 2,
+    "selector": {"matchLabels": _WEB},
+    "template": {"metadata": {"labels": _WEB}, "spec": _POD_SPEC},
+}
+_ANY_FIELDS = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+_WORKFLOW_CRD_SPEC = {
+    "group": "argoproj.io",
+    "names": {"kind": "Workflow", "plural": "workflows"},
+    "scope": "Namespaced",
+    "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": _ANY_FIELDS}],
+}
+
+
+def now() -> str:
+    return format_time(int(time.time()))
+
+
+def steps(phase: str, *names: str) -> Manifest:
+    """A workflow's `status.nodes`."""
+    return {name: {"type": "Pod", "phase": phase} for name in names}
+
+
+def _object(api_version: str, kind: str, name: str, **metadata: object) -> Manifest:
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}}
+
+
+def _status(phase: str, state: Manifest, restarts: int = 0) -> Manifest:
+    container = _CONTAINER | {"state": state, "restartCount": restarts}
+    return {"phase": phase, "containerStatuses": [container]}
+
+
+def _pod(name: str, owner: Manifest, status: Manifest, **metadata: object) -> Manifest:
+    reference = {key: owner[key] for key in ("apiVersion", "kind")}
+    reference |= {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": True}
+    pod = _object("v1", "Pod", name, namespace=NAMESPACE, ownerReferences=[reference], **metadata)
+    return pod | {"spec": _POD_SPEC | {"nodeName": "node-1"}, "status": status}
 
 
 def set_stage(admin: Admin) -> Manifest:
     """Creates the pods and their owners, and returns the workflow."""
-    admin.install_crds([objects.workflow_crd()])
-    admin.create(objects.namespace(NAMESPACE))
-    steps = dict.fromkeys((BUILD, TEST), "Running")
-    workflow = admin.create(objects.workflow("ci", NAMESPACE, strategy="OnPodCompletion", nodes=steps))
-    web = _replica_set(admin)
-    evicted = partial(objects.pod, namespace=NAMESPACE, owner=web, phase="Failed", reason="Evicted")
-    # With no kubelet to end it, an evicted pod goes only if it has no grace period.
-    running = partial(objects.pod, namespace=NAMESPACE, owner=web, spec={"terminationGracePeriodSeconds": 0})
-    for pod in (
-        *(objects.workflow_pod(workflow, name) for name in steps),
-        evicted(EVICTED),
-        evicted(KEPT, labels={KEEP: "true"}),
-        running(CRASHING, waiting="CrashLoopBackOff", restarts=27),
-        running(HEALTHY),
-    ):
-        admin.create(pod)
+    crd = _object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "workflows.argoproj.io")
+    admin.install_crds([crd | {"spec": _WORKFLOW_CRD_SPEC}])
+    admin.create(_object("v1", "Namespace", NAMESPACE))
+
+    workflow = _object("argoproj.io/v1alpha1", "Workflow", "ci", namespace=NAMESPACE)
+    workflow["spec"] = {"podGC": {"strategy": "OnPodCompletion"}}
+    workflow["status"] = {"phase": "Running", "nodes": steps("Running", BUILD, TEST)}
+    workflow = admin.create(workflow)
+    succeeded = _status("Succeeded", {"terminated": {"exitCode": 0, "finishedAt": now()}})
+    for name in (BUILD, TEST):
+        labels = {WORKFLOW_LABEL: "ci", COMPLETED: "false"}
+        admin.create(_pod(name, workflow, succeeded, labels=labels, annotations={NODE_ID: name}))
+
+    web = _object("apps/v1", "ReplicaSet", "web", namespace=NAMESPACE)
+    web = admin.create(web | {"spec": _REPLICA_SET_SPEC})
+    evicted = _status("Failed", {"terminated": {"exitCode": 1, "finishedAt": now()}}) | {"reason": "Evicted"}
+    admin.create(_pod(EVICTED, web, evicted))
+    admin.create(_pod(KEPT, web, evicted, labels={KEEP: "true"}))
+    admin.create(_pod(CRASHING, web, _status("Running", {"waiting": {"reason": "CrashLoopBackOff"}}, 27)))
+    admin.create(_pod(HEALTHY, web, _status("Running", {"running": {}})))
     return workflow

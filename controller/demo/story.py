@@ -10,8 +10,7 @@ import orjson
 
 from controller.demo import cast
 from controller.demo.witness import Happening, Witness
-from controller.sandbox import objects
-from controller.sandbox.objects import Manifest
+from controller.sandbox.admin import Manifest
 from controller.sandbox.plane import ControlPlane
 from controller.settings import Failure
 from controller.terminal import Column, Screen
@@ -58,23 +57,20 @@ class _Story:
             )
 
             screen.heading(f"2. Argo stores the outcome of {cast.BUILD}")
-            self._store({"status": {"nodes": objects.workflow_nodes({cast.BUILD: "Succeeded"})}})
+            self._admin.patch(self._workflow, {"status": {"nodes": cast.steps("Succeeded", cast.BUILD)}})
             self._await({cast.BUILD: _DELETED})
             screen.text(f"{cast.TEST} still waits.", "dim", 2)
 
             screen.heading("3. The workflow completes")
-            nodes = objects.workflow_nodes({cast.TEST: "Succeeded"})
-            status = {"phase": "Succeeded", "finishedAt": objects.timestamp(), "nodes": nodes}
-            self._store({"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
+            nodes = cast.steps("Succeeded", cast.TEST)
+            status = {"phase": "Succeeded", "finishedAt": cast.now(), "nodes": nodes}
+            self._admin.patch(self._workflow, {"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
             self._await({cast.TEST: _DELETED})
 
         screen.heading("What is left")
         self._show_plan()
         if (left := {pod.name for pod in self._witness.pods()}) != {cast.KEPT, cast.HEALTHY}:
             raise Failure(f"the demo went wrong: the pods left are {', '.join(sorted(left)) or 'none'}")
-
-    def _store(self, change: Manifest) -> None:
-        self._admin.patch(self._workflow, change)
 
     def _show_plan(self) -> None:
         done = subprocess.run(

@@ -8,7 +8,7 @@ from enum import StrEnum
 import orjson
 
 from controller.sandbox.admin import Admin
-from controller.sandbox.errors import SandboxError
+from controller.settings import Failure
 from policies.records.pod import PODS, Pod
 
 
@@ -53,7 +53,7 @@ class Witness:
             for line in connection.getresponse():
                 event = orjson.loads(line)
                 if event.get("type", "ERROR") == "ERROR":
-                    raise SandboxError(f"the watch on the demo's pods failed: {line.decode()}")
+                    raise Failure(f"the watch on the demo's pods failed: {line.decode()}")
                 pod = PODS.parse(orjson.dumps(event["object"]))
                 self._version = pod.version
                 yield event["type"], pod

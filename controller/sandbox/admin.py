@@ -11,13 +11,13 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import orjson
 
-from controller.sandbox.errors import SandboxError
-from controller.sandbox.objects import Manifest
+from controller.settings import Failure
 
+Manifest = dict[str, Any]
 Target = Manifest | str  # an object, or its path
 
 
-class ApiError(SandboxError):
+class ApiError(Failure):
     def __init__(self, request: str, code: int, body: bytes) -> None:
         super().__init__(f"{request}: {code} {body.decode(errors='replace')}")
         self.code = code
@@ -58,7 +58,7 @@ class Admin:
         if (api_version, kind) not in self._plurals:
             self._discover(api_version)
         if (api_version, kind) not in self._plurals:
-            raise SandboxError(f"{api_version} serves no {kind}")
+            raise Failure(f"{api_version} serves no {kind}")
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{_root(api_version)}{scope}/{self._plurals[api_version, kind]}"
 
@@ -99,7 +99,7 @@ class Admin:
         for crd in [self.create(each) for each in crds]:
             while not self._served(crd["spec"]):
                 if time.monotonic() > deadline:
-                    raise SandboxError(f"{crd['metadata']['name']} was not served in {timeout} s")
+                    raise Failure(f"{crd['metadata']['name']} was not served in {timeout} s")
                 time.sleep(0.05)
 
     def _served(self, spec: Manifest) -> bool:
@@ -107,7 +107,7 @@ class Admin:
         api_version, kind = f"{spec['group']}/{version}", spec["names"]["kind"]
         self._plurals.pop((api_version, kind), None)
         self._with_status.discard((api_version, kind))
-        with suppress(SandboxError):
+        with suppress(Failure):
             self.list(self.collection(api_version, kind), limit="1")
             return True
         return False

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from controller.sandbox.errors import SandboxError
+from controller.settings import Failure
 
 _PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 
@@ -37,7 +37,7 @@ def find_or_install(program: str, packages: Sequence[str]) -> Path:
             if not (complete.exists() and path.exists()):
                 _install(installer, packages, prefix, lock.fileno())
                 if not path.exists():
-                    raise SandboxError(f"{program} is not in conda-forge's {' '.join(packages)}")
+                    raise Failure(f"{program} is not in conda-forge's {' '.join(packages)}")
                 complete.touch()
     return path
 
@@ -46,7 +46,7 @@ def _installer(program: str, packages: Sequence[str]) -> str:
     for name in ("micromamba", "mamba", "conda"):
         if found := shutil.which(name):
             return found
-    raise SandboxError(
+    raise Failure(
         f"{program} was not found. Put it on PATH or in the folder named by KUBEBUILDER_ASSETS, or install "
         f"micromamba, mamba or conda, with which podsweep fetches {' '.join(packages)} from conda-forge."
     )
@@ -75,4 +75,4 @@ def _install(installer: str, packages: Sequence[str], prefix: Path, lock: int) -
         pass_fds=[lock],  # an installer that outlives us keeps the next one out
     )
     if result.returncode:
-        raise SandboxError(f"{installer} could not install {' '.join(packages)}:\n{result.stdout[-2000:]}")
+        raise Failure(f"{installer} could not install {' '.join(packages)}:\n{result.stdout[-2000:]}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from controller.sandbox.binaries import find_or_install
-from controller.sandbox.errors import SandboxError
+from controller.settings import Failure
 
 _CONFIG = """
 [req]
@@ -60,4 +60,4 @@ class Authority:
         command = [str(self._program), *words.split(), *more]
         result = subprocess.run(command, cwd=self._directory, capture_output=True, text=True)
         if result.returncode:
-            raise SandboxError(f"openssl failed: {result.stderr.strip()}")
+            raise Failure(f"openssl failed: {result.stderr.strip()}")

@@ -13,8 +13,8 @@ import orjson
 from controller.sandbox.admin import Admin, ApiError
 from controller.sandbox.binaries import control_plane_program
 from controller.sandbox.certificates import Authority
-from controller.sandbox.errors import SandboxError
 from controller.sandbox.processes import Process, ProcessGroup, free_port
+from controller.settings import Failure
 
 _START_SECONDS = 180
 
@@ -124,12 +124,12 @@ class ControlPlane:
         while time.monotonic() < deadline:
             for name, process in (("etcd", self.etcd), ("kube-apiserver", self.api_server)):
                 if not process.running:
-                    raise SandboxError(f"{name} ended while starting:\n{process.output()[-2000:]}")
+                    raise Failure(f"{name} ended while starting:\n{process.output()[-2000:]}")
             with suppress(OSError, HTTPException, ApiError):
                 self.admin.send("GET", "/readyz")
                 self.admin.get("/api/v1/namespaces/default")
                 return
             time.sleep(0.1)
-        raise SandboxError(
+        raise Failure(
             f"kube-apiserver was not ready in {_START_SECONDS} s:\n{self.api_server.output()[-2000:]}"
         )

@@ -9,8 +9,7 @@ from select import POLLIN, poll
 from typing import Self
 
 from controller.sandbox import admin
-from controller.sandbox.admin import ApiError, Target
-from controller.sandbox.objects import Manifest
+from controller.sandbox.admin import ApiError, Manifest, Target
 
 
 class Admin(admin.Admin):
