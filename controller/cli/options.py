@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -13,7 +13,7 @@ from policies.base.names import DEFAULT_NAME
 F = TypeVar("F", bound=Callable[..., object])
 
 
-def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -22,22 +22,78 @@ def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
-def policy(command: F) -> F:
-    return _together(
-        click.option(
-            "--policy",
-            "policy_file",
-            type=click.Path(path_type=Path),
-            metavar="FILE",
-            help="The policy file.",
-        ),
-        click.option(
-            "--policy-configmap",
-            type=values.config_map,
-            metavar="NS/NAME",
-            help="The ConfigMap that holds the policy as policy.yaml.",
-        ),
-    )(command)
+policy = _together(
+    click.option(
+        "--policy",
+        "policy_file",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="The policy file.",
+    ),
+    click.option(
+        "--policy-configmap",
+        type=values.config_map,
+        metavar="NS/NAME",
+        help="The ConfigMap that holds the policy as policy.yaml.",
+    ),
+)
+connection = _together(
+    click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="As in kubectl."),
+    click.option("--context", metavar="NAME", help="As in kubectl."),
+)
+namespaces = click.option(
+    "-n",
+    "--namespace",
+    "namespaces",
+    type=values.dns_label,
+    multiple=True,
+    callback=lambda _context, _option, given: tuple(dict.fromkeys(given)),
+    metavar="NS",
+    help="Only this namespace; may be repeated.",
+)
+name = click.option(
+    "--name",
+    type=values.dns_label,
+    default=DEFAULT_NAME,
+    show_default=True,
+    metavar="NAME",
+    help="The value of this podsweep's label.",
+)
+identity = _together(
+    name,
+    click.option(
+        "--state-namespace",
+        type=values.dns_label,
+        metavar="NS",
+        help="Where its Lease and gang records are, if not in the context's namespace.",
+    ),
+)
+snapshot = _together(
+    click.option(
+        "-f",
+        "--filename",
+        "dumps",
+        type=click.Path(allow_dash=True),
+        multiple=True,
+        metavar="FILE",
+        help="Read this JSON or YAML dump, not a cluster; - is standard input. May be repeated.",
+    ),
+    click.option(
+        "--at",
+        type=values.instant,
+        default="now",
+        metavar="TIME",
+        help="Decide as at this time: RFC 3339, or +2h.",
+    ),
+)
+qps = click.option(
+    "--qps",
+    type=values.rate,
+    default=f"{Settings.qps:g}",
+    show_default=True,
+    metavar="N",
+    help="Writes a second; 0 for no limit.",
+)
 
 
 def policy_source(file: Path | None, config_map: ConfigMapName | None) -> Path | ConfigMapName | None:
@@ -46,88 +102,13 @@ def policy_source(file: Path | None, config_map: ConfigMapName | None) -> Path |
     return file or config_map
 
 
-def read_once(*paths: object) -> None:
-    if [str(path) for path in paths].count("-") > 1:
-        raise click.UsageError("only one file can be standard input")
-
-
-def connection(command: F) -> F:
-    return _together(
-        click.option("--kubeconfig", type=click.Path(), metavar="FILE", help="As in kubectl."),
-        click.option("--context", metavar="NAME", help="As in kubectl."),
-    )(command)
-
-
-def namespaces(command: F) -> F:
-    return click.option(
-        "-n",
-        "--namespace",
-        "namespaces",
-        type=values.dns_label,
-        multiple=True,
-        callback=lambda _context, _option, given: tuple(dict.fromkeys(given)),
-        metavar="NS",
-        help="Only this namespace; may be repeated.",
-    )(command)
-
-
-def name(command: F) -> F:
-    return click.option(
-        "--name",
-        type=values.dns_label,
-        default=DEFAULT_NAME,
-        show_default=True,
-        metavar="NAME",
-        help="The value of this podsweep's label.",
-    )(command)
-
-
-def identity(command: F) -> F:
-    return _together(
-        name,
-        click.option(
-            "--state-namespace",
-            type=values.dns_label,
-            metavar="NS",
-            help="Where its Lease and gang records are, if not in the context's namespace.",
-        ),
-    )(command)
-
-
-def snapshot(command: F) -> F:
-    return _together(
-        click.option(
-            "-f",
-            "--filename",
-            "dumps",
-            type=click.Path(allow_dash=True),
-            multiple=True,
-            metavar="FILE",
-            help="Read this JSON or YAML dump, not a cluster; - is standard input. May be repeated.",
-        ),
-        click.option(
-            "--at",
-            type=values.instant,
-            default="now",
-            metavar="TIME",
-            help="Decide as at this time: RFC 3339, or +2h.",
-        ),
-    )(command)
-
-
-def qps(command: F) -> F:
-    return click.option(
-        "--qps",
-        type=values.rate,
-        default=f"{Settings.qps:g}",
-        show_default=True,
-        metavar="N",
-        help="Writes a second; 0 for no limit.",
-    )(command)
-
-
 def required_policy(file: Path | None, config_map: ConfigMapName | None) -> Path | ConfigMapName:
     source = policy_source(file, config_map)
     if source is None:
         raise click.UsageError("a policy is needed: give --policy FILE or --policy-configmap NS/NAME")
     return source
+
+
+def read_once(*paths: object) -> None:
+    if [str(path) for path in paths].count("-") > 1:
+        raise click.UsageError("only one file can be standard input")

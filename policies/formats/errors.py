@@ -17,3 +17,7 @@ class InputError(ValueError):
 
 class PolicyError(InputError):
     pass
+
+
+class DumpError(InputError):
+    pass

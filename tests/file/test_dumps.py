@@ -4,8 +4,8 @@ import json
 import pytest
 import yaml
 
-from policies.formats.dumps.errors import DumpError
 from policies.formats.dumps.read import read_dump
+from policies.formats.errors import DumpError
 from policies.records.base import Kind
 from policies.records.pod import POD, PODS
 

@@ -16,9 +16,8 @@ from policies.base.durations import (
 )
 from policies.base.selectors import OPERATORS, Requirement
 from policies.base.syntax import is_label_key
-from policies.formats.dumps.errors import DumpError
 from policies.formats.dumps.read import read_dump
-from policies.formats.errors import PolicyError
+from policies.formats.errors import DumpError, PolicyError
 from policies.formats.policy.dump import dump_policy
 from policies.formats.policy.lint import warnings
 from policies.formats.policy.load import load_policy

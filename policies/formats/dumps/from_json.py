@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from policies.formats.dumps.errors import NOT_A_DUMP, TRUNCATED, DumpError
-from policies.formats.dumps.lists import BadItem, Document, Found, objects_in
+from policies.formats.dumps.lists import NOT_A_DUMP, TRUNCATED, BadItem, Document, Found, objects_in
+from policies.formats.errors import DumpError
 
 _decode = msgspec.json.Decoder(Document | list[msgspec.Raw]).decode
 # Also a byte-order mark, which each of several files that were joined may bring.

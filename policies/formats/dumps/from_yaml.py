@@ -11,8 +11,8 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from policies.base.text import quoted
 from policies.formats.documents import line_of, syntax_problem
-from policies.formats.dumps.errors import NOT_A_DUMP, TRUNCATED, DumpError
-from policies.formats.dumps.lists import BadItem, Document, Found, objects_in
+from policies.formats.dumps.lists import NOT_A_DUMP, TRUNCATED, BadItem, Document, Found, objects_in
+from policies.formats.errors import DumpError
 from policies.records.base import Kind
 
 DEEPEST = 200

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import msgspec
 import orjson
 
-from policies.formats.dumps.errors import NOT_A_DUMP, TRUNCATED
 from policies.records.base import Json, Kind
+
+TRUNCATED = "the dump is truncated"
+NOT_A_DUMP = "this is no Kubernetes object; write the dump with `kubectl get -o json` or `-o yaml`"
 
 Found = tuple[Kind, Json]
 

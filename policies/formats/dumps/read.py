@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from policies.formats.documents import encoding_of, undecodable
-from policies.formats.dumps.errors import DumpError
 from policies.formats.dumps.from_json import GAP, read_json
 from policies.formats.dumps.from_yaml import read_yaml
 from policies.formats.dumps.lists import Found
+from policies.formats.errors import DumpError
 
 
 def read_dump(data: bytes, source: str) -> Iterator[Found]:
