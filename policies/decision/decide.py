@@ -1,20 +1,18 @@
 """The one decision. `run`, `plan` and `explain` all call `decide()`."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from policies.base.causes import Cause, Doubt
 from policies.base.names import KEEP
 from policies.base.times import earlier
 from policies.decision import marking
-from policies.decision.targets import TARGETS, Target
+from policies.decision.targets import TARGETS
 from policies.records.base import Record, Unreadable
 from policies.records.marks import Markable
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.scope import covers_namespace, outside_own_scope
-from policies.spec.verdict import UNCLAIMED, Action, Answer, Hold, Skip, Verdict
+from policies.spec.verdict import UNCLAIMED, Action, Hold, Skip, Verdict
 from policies.spec.writes import UNMARK
 from policies.store.view import View
 
@@ -35,24 +33,23 @@ def untouchable(record: Markable, policy: Policy) -> str | None:
     return None
 
 
-def _answer(case: Case[Any], target: Target[Any]) -> Answer:
-    answer = target.before_rule(case) or case.rule.body.answer(case)
-    return answer if isinstance(answer, Skip) else target.after_rule(case, answer)
-
-
 def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -> Skip | Verdict:
+    """What the object alone answers comes first, so that only likely candidates read other objects."""
     body, target = rule.body, TARGETS[type(record)]
     if body.traits.removal and target.source not in body.traits.takes:
         return Skip(f"it takes no {target.noun}")
     if outside := outside_own_scope(rule, record):
         return outside
     skipped = body.skips(record, now)
+    # An object that has a mark may keep it for a while after it has stopped matching.
     may_linger = (record.mark or view.cluster.marks.unwritten) and body.lingers(record)
     if skipped and not may_linger:
         return skipped
     case = Case(record, rule, view, policy, now)
     try:
-        answer = skipped or _answer(case, target)
+        answer = skipped or target.before_rule(case) or body.answer(case)
+        if not isinstance(answer, Skip):
+            answer = target.after_rule(case, answer)
         if isinstance(answer, Skip) and may_linger and not answer.protection:
             answer = marking.lingering(case, answer)
         if isinstance(answer, Skip):
@@ -90,6 +87,7 @@ def decide(record: Record, view: View, policy: Policy, now: float, trace: Trace 
     assert isinstance(record, Markable)
     why = untouchable(record, policy)
     if record.terminating:
+        # The only write that is left is to take off a finalizer that holds up the deletion.
         if why or not any(rule.body.frees(record) for rule in policy.rules):
             return _TERMINATING
         verdict = _first_claim(record, view, policy, now, trace)

@@ -40,6 +40,7 @@ class Target(Generic[R]):
         return ()
 
     def before_removal(self, record: R) -> Write | None:
+        """A patch that must come first, such as taking off Argo's finalizer."""
         return None
 
     def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:

@@ -92,7 +92,9 @@ def has_argos_label(pod: Pod) -> bool:
 
 
 def _workflows(pod: Pod, view: View) -> Iterator[Workflow]:
-    return filter(None, (workflow_of(pod, ref, view) for ref in pod.owners if ref.kind == WORKFLOW))
+    for ref in pod.owners:
+        if ref.kind == WORKFLOW and (workflow := workflow_of(pod, ref, view)):
+            yield workflow
 
 
 def _by_pod_gc(case: Case[Pod]) -> bool:

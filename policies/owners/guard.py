@@ -1,10 +1,10 @@
-"""Persisted first: no finished pod is labelled or removed while any of its owners may still read it."""
+"""The owner guard: no finished pod is labelled or removed while any of its owners may still read it."""
 
 from collections.abc import Iterator
+from typing import Protocol
 
 from policies.base.causes import Cause, Doubt
 from policies.owners import argo, job, kubeflow, openshift
-from policies.owners.base import OwnerKind
 from policies.owners.builtin import BUILT_IN
 from policies.owners.declared import Declared, unlabelled
 from policies.records.base import Kind, OwnerRef
@@ -17,6 +17,17 @@ from policies.spec.rule_kind import Case
 from policies.spec.verdict import Hold, Wait
 from policies.spec.writes import Write
 from policies.store.view import View
+
+
+class OwnerKind(Protocol):
+    """Each answer is a reason in words, or None for no. A module with these two functions is one."""
+
+    def still_reads(self, pod: Pod, ref: OwnerRef, view: View) -> str | None:
+        """Whether the owner has yet to store what it needs from this finished pod."""
+
+    def still_runs(self, pod: Pod, ref: OwnerRef, view: View) -> str | None:
+        """Whether the owner runs to completion, and has not got there."""
+
 
 # No `owners` entry overrides these: a mistake there would rerun or fail people's work.
 FIXED: dict[Kind, OwnerKind] = {JOB: job, WORKFLOW: argo} | dict.fromkeys(TRAINING_JOBS, kubeflow)
@@ -33,8 +44,15 @@ def _built_in(pod: Pod, ref: OwnerRef) -> OwnerKind | None:
     known = _BUILT_IN_KINDS.get(ref.kind)
     if ref.controller or (known and known.entry.done_when != "always"):
         return known
-    # "Always done" speaks for a controller's own replicas. Whoever set another reference may read the pod.
+    # `always` holds only for a controlling reference. Whoever set any other may still read the pod.
     return openshift if ref.kind == REPLICATION_CONTROLLER and openshift.DEPLOYER_FOR in pod.labels else None
+
+
+def _listed(ref: OwnerRef, policy: Policy) -> OwnerKind | None:
+    for entry in policy.owners:
+        if entry.kind and Kind(entry.group, entry.kind) == ref.kind:
+            return Declared(entry)
+    return None
 
 
 def _selecting(entries: tuple[OwnerEntry, ...], pod: Pod) -> list[OwnerEntry]:
@@ -46,8 +64,7 @@ def _owners(pod: Pod, policy: Policy) -> tuple[list[OwnerEntry], list[tuple[Owne
     selecting = _selecting(policy.owners, pod)
     refs: list[tuple[OwnerRef, OwnerKind | None]] = []
     for ref in pod.owners:
-        listed = (Declared(e) for e in policy.owners if e.kind and Kind(e.group, e.kind) == ref.kind)
-        if kind := FIXED.get(ref.kind) or next(listed, None):
+        if kind := FIXED.get(ref.kind) or _listed(ref, policy):
             refs.append((ref, kind))
         elif not selecting:
             refs.append((ref, _built_in(pod, ref)))
@@ -68,7 +85,7 @@ def _is_gone(pod: Pod, ref: OwnerRef, view: View) -> bool:
     except Doubt as doubt:
         if doubt.cause is Cause.SYNCING:
             raise
-        return False  # the missing entry is the better thing to tell: a permission alone frees no pod
+        return False  # report the missing `owners` entry: granting the permission alone frees no pod
 
 
 def is_bare(pod: Pod, policy: Policy) -> bool:

@@ -54,7 +54,7 @@ def _deletes(strategy: str, workflow_phase: str, pod_phase: str) -> bool | None:
 
 
 def _kept(case: Case[Pod], why: str) -> Answer:
-    """Later rules get it once it has Argo's label, or cannot be given that."""
+    """Holds a pod that podGC keeps until it has Argo's `completed` label, or admission has refused that."""
     pod = case.record
     if (has_argos_label(pod) or pod.uid in case.view.cluster.marks.refuses_labels) and not release(pod):
         return Skip(why)
@@ -97,7 +97,7 @@ def _by_pod_gc(body: "Argo", case: Case[Pod], workflow: Workflow) -> Answer:
         return Skip(why) if has_argos_label(pod) else Hold(Cause.MALFORMED, why)
     if not strategy:
         return _kept(case, "its workflow has no podGC strategy")
-    # Argo puts the selector to pods that it has not labelled yet.
+    # Argo matches the selector while the pod still has `completed=false`.
     if pod_gc.label_selector and not pod_gc.label_selector.matches({**pod.labels, COMPLETED: "false"}):
         return _kept(case, "podGC's selector does not match it")
     match _deletes(strategy, workflow.phase, pod.phase):

@@ -18,9 +18,9 @@ from policies.store.view import View
 class Conditional(RuleKind[Pod], Conditions, frozen=True, kw_only=True):
     def unmet(self, pod: Pod, now: float, view: View | None = None) -> Skip | None:
         """Without `view`, the conditions that the pod alone answers; with it, the others."""
-        candidate, pending = Candidate(pod, self.roles, now, view), None
-        for condition, wanted in self.asked.values():
-            if bool(condition.reads) is (view is not None) and (skip := condition.unmet(wanted, candidate)):
+        pending = None
+        for condition, wanted in self.of_cluster if view else self.of_pod:
+            if skip := condition.unmet(wanted, Candidate(pod, self.roles, now, view)):
                 if skip.again is None:
                     return skip
                 pending = pending or skip  # a timer is of use only if all the others are met
@@ -29,11 +29,10 @@ class Conditional(RuleKind[Pod], Conditions, frozen=True, kw_only=True):
     def describe(self, case: Case[Pod]) -> str:
         """What a pod that meets the conditions was claimed for."""
         pod, candidate = case.record, Candidate(case.record, self.roles, case.now, case.view)
-        words = (
-            word for condition, wanted in self.asked.values() for word in condition.words(wanted, candidate)
-        )
-        reason = "" if self.reasons or self.states else pod.reason
-        return ", ".join(filter(None, dict.fromkeys((pod.phase, reason, *words))))
+        words = [pod.phase, pod.reason] if pod.reason and not (self.reasons or self.states) else [pod.phase]
+        for condition, wanted in self.asked.values():
+            words += condition.words(wanted, candidate)
+        return ", ".join(dict.fromkeys(words))
 
     def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
         return (to_judge(rule, source) for condition, _ in self.asked.values() for source in condition.reads)

@@ -58,8 +58,7 @@ class Finished(Conditional, frozen=True, kw_only=True):
         return Removal(DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
 
     def always_claims(self, record: Pod) -> bool:
-        reads_more = any(condition.reads for condition, _ in self.asked.values())
-        return not (reads_more or self.skips(record, record.created))
+        return not (self.of_cluster or self.skips(record, record.created))
 
     def problems(self) -> Problems:
         yield from super().problems()

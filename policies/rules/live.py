@@ -52,7 +52,7 @@ class Live(Conditional, frozen=True, kw_only=True):
         )
 
     def lingers(self, record: Pod) -> bool:
-        """A crash loop leaves its state on each attempt."""
+        """A crash-looping pod stops matching during each restart, which must not reset its clock."""
         return not record.finished
 
     def problems(self) -> Problems:

@@ -18,7 +18,7 @@ from policies.store.view import View
 V = TypeVar("V")
 
 
-class Candidate(msgspec.Struct, frozen=True):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     """A pod, as one rule's conditions see it."""
 
     pod: Pod

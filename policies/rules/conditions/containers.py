@@ -10,25 +10,25 @@ from policies.spec.problems import Problems
 from policies.spec.verdict import Skip
 
 
-def _counted(candidate: Candidate) -> list[Container]:
-    return [container for container in candidate.pod.containers if container.role in candidate.roles]
-
-
-def _telling(candidate: Candidate) -> list[Container]:
+def _informative(candidate: Candidate) -> list[Container]:
     """Every healthy pod has init containers that exited 0, so their state says nothing."""
     return [
         c
-        for c in _counted(candidate)
-        if c.role is not Role.INIT or c.exit_code != 0 or CRASH_LOOP in c.reasons
+        for c in candidate.pod.containers
+        if c.role in candidate.roles
+        and (c.role is not Role.INIT or c.exit_code != 0 or CRASH_LOOP in c.reasons)
     ]
 
 
 def _reasons(candidate: Candidate) -> set[str]:
-    return {candidate.pod.reason}.union(*(container.reasons for container in _telling(candidate)))
+    reasons = {candidate.pod.reason}
+    for container in _informative(candidate):
+        reasons.update(container.reasons)
+    return reasons
 
 
 def _restarts(candidate: Candidate) -> int:
-    return sum(container.restarts for container in _counted(candidate))
+    return sum(c.restarts for c in candidate.pod.containers if c.role in candidate.roles)
 
 
 class _ContainerState(AnyOf[V]):
@@ -80,7 +80,7 @@ class ExitCodes(_ContainerState[int]):
     doc = "A container is terminated with one of these codes."
 
     def unmet(self, wanted: tuple[int, ...], candidate: Candidate) -> Skip | None:
-        met = any(c.exit_code in wanted for c in _telling(candidate) if c.role is not Role.EPHEMERAL)
+        met = any(c.exit_code in wanted for c in _informative(candidate) if c.role is not Role.EPHEMERAL)
         return None if met else Skip("it has none of `exitCodes`")
 
 

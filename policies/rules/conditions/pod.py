@@ -26,7 +26,7 @@ class ConditionMatch(Section, frozen=True, kw_only=True):
 
 
 def _unwatched(transitions: Iterable[float | None], candidate: Candidate) -> float | None:
-    """A transition does not say how long the state before it lasted. Only a watch shows that it was brief."""
+    """The last change that no watch saw. Until then, the pod may have been well for long."""
     watched_since = candidate.view.cluster.watched_since
     return max((at for at in transitions if at and at < watched_since), default=None)
 

@@ -11,6 +11,8 @@ from policies.rules.conditions.base import Condition
 from policies.rules.conditions.states import STATES, Phase
 from policies.spec.keys import Count, Duration, Section, doc
 
+Asked = tuple[Condition[Any], Any]  # a condition, and the value that the rule gives it
+
 
 class Conditions(Section, frozen=True, kw_only=True):
     phases: Annotated[tuple[Phase, ...] | None, pod.Phases.key()] = None
@@ -29,10 +31,20 @@ class Conditions(Section, frozen=True, kw_only=True):
     )
 
     @cached_property
-    def asked(self) -> dict[str, tuple[Condition[Any], Any]]:
+    def asked(self) -> dict[str, Asked]:
         """By key, each condition with its value. `restarts: 0` and `age: 0` ask for nothing."""
         values = ((key, condition, getattr(self, name)) for name, key, condition in _ROWS)
         return {key: (condition, value) for key, condition, value in values if value or value is False}
+
+    @cached_property
+    def of_pod(self) -> list[Asked]:
+        """Those that the pod alone answers."""
+        return [(condition, wanted) for condition, wanted in self.asked.values() if not condition.reads]
+
+    @cached_property
+    def of_cluster(self) -> list[Asked]:
+        """Those that read other objects."""
+        return [(condition, wanted) for condition, wanted in self.asked.values() if condition.reads]
 
     @cached_property
     def roles(self) -> tuple[Role, ...]:
