@@ -1,4 +1,4 @@
-"""Takes one podsweep's marks off pods, and deletes its gang records."""
+"""Takes one podsweep's marks off pods, and deletes its gang records and its state record."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -21,7 +21,8 @@ from controller.kube.listing import Query, list_pages
 from controller.kube.resources import CONFIGMAPS, Resource
 from controller.kube.resources import PODS as POD_RESOURCE
 from controller.plan.snapshot import ReportProgress
-from policies.base.names import GANG, MARKED
+from policies.base.names import GANG, MARKED, STATE
+from policies.formats.state import STATE_RECORDS
 from policies.gangs.record import RECORDS, Stored
 from policies.records.base import Record, Source
 from policies.records.pod import PODS, Pod
@@ -50,7 +51,7 @@ class Unmarker:
                 raise KubeError("its metadata is unreadable")
             return requests.patch(POD_RESOURCE, pod, UNMARK, name)
 
-        ours = f"{MARKED}={name}"
+        self._ours = ours = f"{MARKED}={name}"
         self._pods = _Leftovers(POD_RESOURCE, PODS, Query(ours, metadata_only=True), unmarking)
         self._records = _Leftovers(
             CONFIGMAPS, RECORDS, Query(f"{ours},{GANG}"), partial(requests.deletion, CONFIGMAPS)
@@ -69,6 +70,13 @@ class Unmarker:
             return list(filter(self._covers, await self._list(self._records, state_namespace)))
         except Forbidden:
             return None
+
+    async def state_records(self, state_namespace: str) -> list[Record]:
+        """It speaks for every namespace, so it stays if only some are cleared."""
+        if self._namespaces:
+            return []
+        leftovers = self._records._replace(source=STATE_RECORDS, query=Query(f"{self._ours},{STATE}"))
+        return await self._list(leftovers, state_namespace)
 
     async def unmark(self, pods: Sequence[Record], progress: ReportProgress) -> int:
         return await self._clear_all(self._pods, pods, progress)

@@ -43,17 +43,20 @@ def unmark(
         unmarker, state = Unmarker(client, name, namespaces, qps), state_namespace or client.namespace
         pods = await unmarker.marked_pods()
         records = await unmarker.gang_records(state)
+        stored = [] if records is None else await unmarker.state_records(state)
         unmarked, deleted = len(pods), len(records or ())
         if dry_run:
             screen.table(
                 [Column(), Column()],
-                [("pod", pod.key) for pod in pods] + [("configmap", r.key) for r in records or ()],
+                [("pod", pod.key) for pod in pods]
+                + [("configmap", r.key) for r in (*(records or ()), *stored)],
                 0,
             )
         else:
             with progress_bar() as progress:
                 unmarked = await unmarker.unmark(pods, progress)
                 deleted = await unmarker.delete(records or [], progress)
+                await unmarker.delete(stored, progress)
         took, deleted_verb = ("Would take", "Would delete") if dry_run else ("Took", "Deleted")
         screen.text(f"{took} {MARKED}={name} off {counted(unmarked, 'pod')}.")
         if records is None:
@@ -64,6 +67,8 @@ def unmark(
             screen.text(f"There are no gang records in namespace {state}; see --state-namespace.")
         else:
             screen.text(f"{deleted_verb} {counted(deleted, 'gang record')} in namespace {state}.")
+        if stored:
+            screen.text(f"{deleted_verb} the state record {stored[0].key}.")
         Screen(errors=True).text(
             "Warning: a controller that still runs under this name labels again, with new clocks.", "yellow"
         )

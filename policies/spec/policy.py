@@ -29,9 +29,6 @@ Protection = Literal[
 ]
 
 
-# An unset template variable leaves a key blank, so a blank is refused unless its field has this mark.
-
-
 class RuleKeys(Section, frozen=True, kw_only=True):
     """The keys that rules of every kind have."""
 

@@ -12,7 +12,7 @@ from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 LOST = {"live": {"nodeReady": False}, "selector": {"matchLabels": {"app": "web"}}}
-GANGS = gang_policy({"kinds": ["label"], "label": "gang", "minAvailable": 2})["rules"][0]
+GANGS = gang_policy({"kinds": ["label"], "label": "gang", "minAvailable": 2, "startupGrace": 0})["rules"][0]
 RULES = policy(GANGS, LOST, EAGER)
 NODES = [f"outage-{number}" for number in range(6)]
 SETTLING = 4

@@ -197,3 +197,11 @@ def test_without_permission_to_keep_it_podsweep_says_so_and_works_from_memory(sc
         "check", "--policy", scene.podsweep.policy_file(rules), "-n", scene.ns, kubeconfig=limited
     )
     assert "a restart forgets `limits`" in check.stdout
+
+
+def test_unmark_deletes_it_unless_it_clears_only_some_namespaces(scene):
+    scene.once(FIVE_A_DAY)
+    scene.podsweep.call("unmark", "-n", scene.ns).check_returncode()
+    assert scene.admin.find(RECORD)
+    assert "Deleted the state record" in scene.podsweep.call("unmark").stdout
+    assert not scene.admin.find(RECORD)
