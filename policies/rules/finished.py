@@ -6,11 +6,19 @@ from typing import Annotated
 from policies.base.causes import Cause
 from policies.base.durations import parse_duration
 from policies.base.names import TTL
-from policies.records.pod import Pod
+from policies.records.core import CRON_JOB, JOB, JOBS
+from policies.records.pod import PODS, Pod
 from policies.rules.conditional import Conditional
-from policies.rules.retention import among_newest
+from policies.rules.retention import (
+    GroupBy,
+    KeepAtMost,
+    KeepLast,
+    counts_newest,
+    retained,
+    retention_problems,
+)
 from policies.spec.advice import Advice, kubectl
-from policies.spec.keys import Count, Duration, doc
+from policies.spec.keys import Duration, doc
 from policies.spec.policy import Rule
 from policies.spec.problems import Problems
 from policies.spec.rule_kind import Case, Pods, Traits
@@ -31,10 +39,9 @@ class Finished(Conditional, frozen=True, kw_only=True):
     )
 
     after: Annotated[Duration, doc("The wait from the pod's end to its deletion.")]
-    keep_last: Annotated[Count | None, doc("Holds each owner's newest N pods.")] = None
-    keep_at_most: Annotated[
-        Count | None, doc("All but each owner's newest N pods are due at once.", may_be_blank=True)
-    ] = None
+    keep_last: KeepLast = None
+    keep_at_most: KeepAtMost = None
+    group_by: GroupBy = None
 
     def skips(self, record: Pod, now: float) -> Skip | None:
         return self.unmet(record, now) if record.finished else _NOT_FINISHED
@@ -47,29 +54,30 @@ class Finished(Conditional, frozen=True, kw_only=True):
             wait = parse_duration(pod.annotations[TTL]) if TTL in pod.annotations else self.after
         except ValueError as error:
             return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
-        if among_newest(self.keep_last, case):
-            return Hold(Cause.RETAINED, f"it is one of its owner's newest {self.keep_last} (`keepLast`)")
         reason = self.describe(case)
-        if among_newest(self.keep_at_most, case) is False:
-            reason += f", not one of its owner's newest {self.keep_at_most} (`keepAtMost`)"
-            return Removal(DELETE, reason, Wait(0.0))
         if TTL in pod.annotations:
             reason += f", with a {TTL} annotation"
-        return Removal(DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
+        removal = Removal(DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
+        if not counts_newest(self):
+            return removal
+        owner = pod.owner
+        job = case.view.owner(JOBS, pod.namespace, owner) if owner and owner.kind == JOB else None
+        if job and job.owner and job.owner.kind == CRON_JOB:
+            owner = job.owner
+        return retained(self, case, PODS, owner, removal)
 
     def always_claims(self, record: Pod) -> bool:
         return not (self.of_cluster or self.skips(record, record.created))
 
     def problems(self) -> Problems:
         yield from super().problems()
-        if self.keep_at_most is not None and self.keep_at_most < (self.keep_last or 0):
-            cause = f"`keepAtMost` ({self.keep_at_most}) is less than `keepLast` ({self.keep_last})"
-            yield ("keepAtMost",), cause
+        yield from retention_problems(self)
 
     def advice(self, rule: Rule, record: Pod, verdict: Verdict) -> Iterable[Advice]:
         if verdict.cause is Cause.RETAINED:
+            whose = "group" if self.group_by else "owner"
             yield Advice(
-                f"It goes once its owner has newer pods, or with a lower `keepLast` in rule {rule.name}."
+                f"It goes once its {whose} has newer pods, or with a lower `keepLast` in rule {rule.name}."
             )
         elif verdict.removal_time is not None:
             yield Advice("To give it a wait of its own:", kubectl("annotate", record, f"{TTL}=7d"))

@@ -1,53 +1,120 @@
-"""`keepLast` and `keepAtMost`: which of an owner's finished pods are its newest."""
+"""`keepLast`, `keepAtMost` and `groupBy`: which objects are the newest of their group."""
 
 import math
 from functools import partial
 from itertools import takewhile
+from typing import Annotated, Any, Protocol
 
-from policies.records.core import CRON_JOB, JOB, JOBS
-from policies.records.pod import Pod
+from policies.base.causes import Cause
+from policies.base.syntax import is_label_key
+from policies.base.text import quoted
+from policies.records.base import OwnerRef, Source
+from policies.records.marks import Markable
+from policies.spec.keys import Count, doc
 from policies.spec.policy import Rule
-from policies.spec.rule_kind import Case, Pods
+from policies.spec.problems import Problems
+from policies.spec.rule_kind import Case, R
 from policies.spec.scope import outside_own_scope, outside_surroundings
+from policies.spec.verdict import Hold, Removal, Wait
+from policies.store.ranking import ByLabels
+from policies.store.table import by_owner
+from policies.store.topics import Bucket
+
+KeepLast = Annotated[Count | None, doc("Holds the newest N of each owner or group.")]
+KeepAtMost = Annotated[
+    Count | None, doc("All but the newest N of each owner or group are due at once.", may_be_blank=True)
+]
+GroupBy = Annotated[
+    tuple[str, ...] | None, doc("Label keys. Those with the same values count together, not by owner.")
+]
 
 
-def _is_rival(rule: Rule, case: Case[Pod]) -> bool:
-    """Whether an earlier rule removes pods of this namespace, and a pod alone tells if it is one of them."""
+class Retention(Protocol):
+    """A rule kind that has the three keys."""
+
+    @property
+    def keep_last(self) -> int | None: ...
+    @property
+    def keep_at_most(self) -> int | None: ...
+    @property
+    def group_by(self) -> tuple[str, ...] | None: ...
+
+
+def retention_problems(keys: Retention) -> Problems:
+    if keys.keep_at_most is not None and keys.keep_at_most < (keys.keep_last or 0):
+        yield (
+            ("keepAtMost",),
+            f"`keepAtMost` ({keys.keep_at_most}) is less than `keepLast` ({keys.keep_last})",
+        )
+    if keys.group_by is not None and not counts_newest(keys):
+        yield ("groupBy",), "`groupBy` says how `keepLast` and `keepAtMost` count; add one of them"
+    for index, key in enumerate(keys.group_by or ()):
+        if not is_label_key(key):
+            yield ("groupBy", index), f"{quoted(key)} is not a label's key, such as tekton.dev/pipeline"
+
+
+def counts_newest(keys: Retention) -> bool:
+    return keys.keep_last is not None or keys.keep_at_most is not None
+
+
+def _is_rival(rule: Rule, case: Case[Any], source: Source[Markable]) -> bool:
+    """Whether an earlier rule removes such objects here, and an object alone tells if it is one of them."""
     asks_more = (rule.node_selector, rule.priority_threshold, rule.min_replicas, rule.min_pod_age)
+    traits, own = rule.body.traits, case.rule.body.traits
     return (
         rule.acts
-        and rule.body.traits.removes is Pods.FINISHED
+        and source in traits.takes
+        and traits.removes is own.removes
         and all(key is None for key in asks_more)
-        and rule.protections <= {"bare", "ownerless"}
+        and rule.protections <= (own.protections & case.rule.protections) | {"bare", "ownerless"}
         and not outside_surroundings(rule, case.record.namespace, "", case.view)
     )
 
 
-def _counts(rule: Rule, rivals: list[Rule], pod: Pod) -> bool:
-    """Whether a pod takes one of the places. Being too young to claim is no bar.
+def _takes(rival: Rule, record: Markable) -> bool:
+    spared = not record.owners and not rival.protections.isdisjoint({"bare", "ownerless"})
+    return not spared and rival.body.always_claims(record) and not outside_own_scope(rival, record)
 
-    One that an earlier rule has must not, or it would push out the very pods that are to stay. An earlier
-    rule that waits for an age takes the oldest pods first, and those push out none.
+
+def _counts(rule: Rule, rivals: list[Rule], elsewhere: ByLabels | None, record: Markable) -> bool:
+    """Whether an object takes one of the places. Being too young to claim is no bar.
+
+    One that an earlier rule has must not, or it would push out the very objects that are to stay. An earlier
+    rule that waits for an age takes the oldest first, and those push out none.
     """
-    if pod.terminating or pod.kept or outside_own_scope(rule, pod) or rule.body.skips(pod, math.inf):
+    if record.terminating or record.kept or (elsewhere and elsewhere(record)):
         return False
-    return not any(each.body.always_claims(pod) and not outside_own_scope(each, pod) for each in rivals)
+    if outside_own_scope(rule, record) or rule.body.skips(record, math.inf):
+        return False
+    return not any(_takes(rival, record) for rival in rivals)
 
 
-def among_newest(size: int | None, case: Case[Pod]) -> bool | None:
-    """None where there is no such limit, or no owner to count by."""
-    pod, rule, view, policy, _ = case
-    owner = pod.owner
-    if size is None or owner is None:
-        return None
-    job = view.owner(JOBS, pod.namespace, owner) if owner.kind == JOB else None
-    if job and job.owner and job.owner.kind == CRON_JOB:
-        owner = job.owner
-    rivals = [
-        each for each in takewhile(lambda other: other is not rule, policy.rules) if _is_rival(each, case)
-    ]
-    counts = partial(_counts, rule, rivals)
-    if not counts(pod):  # it has no place to lose
-        return True
+def retained(
+    keys: Retention, case: Case[R], source: Source[R], owner: OwnerRef | None, removal: Removal
+) -> Hold | Removal:
+    """What retention makes of a rule's `removal`. `owner` is what counts where `groupBy` does not."""
+    record, rule, view, policy, _ = case
+    by_labels = ByLabels(keys.group_by) if keys.group_by else None
+    if by_labels and (values := by_labels(record)):
+        group, elsewhere = Bucket(source, by_labels, values), None
+        whose = "its group's"
+    elif owner and counts_newest(keys):
+        group, elsewhere = Bucket(source, by_owner, (record.namespace, owner.uid)), by_labels
+        whose = "its owner's"
+    else:
+        return removal
+    earlier = takewhile(lambda other: other is not rule, policy.rules)
+    rivals = [each for each in earlier if _is_rival(each, case, source)]
+    counts = partial(_counts, rule, rivals, elsewhere)
     names = rule.name, *(rival.name for rival in rivals)
-    return view.among_newest(pod, size, (pod.namespace, owner.uid), names, counts)
+
+    def among_newest(size: int) -> bool:
+        # One that takes no place has none to lose.
+        return not counts(record) or view.among_newest(record, size, group, names, counts)
+
+    if keys.keep_last is not None and among_newest(keys.keep_last):
+        return Hold(Cause.RETAINED, f"it is one of {whose} newest {keys.keep_last} (`keepLast`)")
+    if keys.keep_at_most is not None and not among_newest(keys.keep_at_most):
+        reason = f"{removal.reason}, not one of {whose} newest {keys.keep_at_most} (`keepAtMost`)"
+        return Removal(removal.write, reason, Wait(0.0))
+    return removal

@@ -12,8 +12,8 @@ from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
-from policies.store.table import OwnerKey, Table, by_owner
-from policies.store.topics import Rank, Topic
+from policies.store.table import Table, by_owner
+from policies.store.topics import Bucket, Rank, Topic
 
 
 class EvictionHistory(msgspec.Struct, frozen=True, rename="camel", gc=False):
@@ -58,13 +58,17 @@ class Cluster:
         )  # UIDs that it holds until it can tell what the new policy does to them
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`
-        # By the group's owner. They hold a policy's rules: clear them when it changes.
-        self.rankings: dict[OwnerKey, dict[Hashable, Ranking]] = {}
+        # By group. They hold a policy's rules: clear them when it changes.
+        self.rankings: dict[Bucket, dict[Hashable, Ranking]] = {}
 
     def open(self, source: Source[Record]) -> Table:
         """The source's table; a new one is in doubt until whoever fills it says otherwise."""
         if source not in self.tables:
             self.tables[source] = Table(source)
+            # Those of a table that was given up have missed its changes.
+            self.rankings = {
+                group: each for group, each in self.rankings.items() if group.source is not source
+            }
         return self.tables[source]
 
     def swap(self, table: Table, key: str, new: Record | None) -> list[Topic]:
@@ -73,45 +77,51 @@ class Cluster:
         topics = table.swap(key, new)
         if old and (new is None or old.uid != new.uid):
             self.marks.forget(old.uid)
-        if table is self.pods:
-            if self.rankings and topics:
-                topics += self._rerank_pod(key, old, new)
-        elif table.source is JOBS and not (old and new and (old.uid, old.owners) == (new.uid, new.owners)):
-            topics += self._rerank_jobs(old, new)
+        if self.rankings and topics:
+            topics += self._rerank(table, key, old, new, topics)
+            if table.source is JOBS and not (old and new and (old.uid, old.owners) == (new.uid, new.owners)):
+                topics += self._rerank_cron_jobs(old, new)
         return topics
 
-    def group_members(self, group: OwnerKey) -> Iterator[Record]:
-        """The pods of an owner, and those of its Jobs."""
-        owners = [group]
-        if jobs := self.tables.get(JOBS):
-            children = (jobs.records[key] for key in jobs.keys_in(by_owner, group))
-            owners += ((job.namespace, job.uid) for job in children if job.owners[0].kind == CRON_JOB)
-        for owner in owners:
-            yield from (self.pods.records[key] for key in self.pods.keys_in(by_owner, owner))
+    def group_members(self, group: Bucket) -> Iterator[Record]:
+        """The records in a bucket. An owner's pods include those of its Jobs."""
+        table, values = self.tables[group.source], [group.value]
+        if table is self.pods and group.index is by_owner and (jobs := self.tables.get(JOBS)):
+            children = (jobs.records[key] for key in jobs.keys_in(by_owner, group.value))
+            values += ((job.namespace, job.uid) for job in children if job.owners[0].kind == CRON_JOB)
+        for value in values:
+            yield from (table.records[key] for key in table.keys_in(group.index, value))
 
-    def _groups_of(self, pod: Record | None) -> set[OwnerKey]:
+    def _cron_job_of(self, pod: Record | None) -> Bucket | None:
         owner = pod.owner if pod else None
         if pod is None or owner is None:
-            return set()
+            return None
         jobs = self.tables.get(JOBS) if owner.kind == JOB else None
         job = jobs.records.get(f"{pod.namespace}/{owner.name}") if jobs else None
         if job and job.uid == owner.uid and job.owner and job.owner.kind == CRON_JOB:
-            return {(pod.namespace, owner.uid), (pod.namespace, job.owner.uid)}
-        return {(pod.namespace, owner.uid)}
+            return Bucket(PODS, by_owner, (pod.namespace, job.owner.uid))
+        return None
 
-    def _rerank_pod(self, key: str, old: Record | None, new: Record | None) -> Iterator[Topic]:
-        joined = self._groups_of(new)
-        for group in (joined | self._groups_of(old)) & self.rankings.keys():
+    def _rerank(
+        self, table: Table, key: str, old: Record | None, new: Record | None, topics: list[Topic]
+    ) -> list[Topic]:
+        groups = {topic for topic in topics if isinstance(topic, Bucket)}
+        left, joined = (self._cron_job_of(each) if table is self.pods else None for each in (old, new))
+        moved: list[Topic] = []
+        for group in groups.union(filter(None, (left, joined))) & self.rankings.keys():
+            is_member = new and (group == joined or group.index(new) == group.value)
             for ranking in self.rankings[group].values():
-                yield from map(Rank, ranking.update(key, new if group in joined else None))
+                moved += map(Rank, ranking.update(key, new if is_member else None))
             self._forget_if_empty(group)
+        return moved
 
-    def _rerank_jobs(self, old: Record | None, new: Record | None) -> Iterator[Topic]:
-        for group in self.rankings.keys() & {by_owner(job) for job in (old, new) if job}:
+    def _rerank_cron_jobs(self, old: Record | None, new: Record | None) -> Iterator[Topic]:
+        groups = {Bucket(PODS, by_owner, by_owner(job)) for job in (old, new) if job}
+        for group in groups & self.rankings.keys():
             for ranking in self.rankings[group].values():
                 yield from map(Rank, ranking.refill())
             self._forget_if_empty(group)
 
-    def _forget_if_empty(self, group: OwnerKey) -> None:
+    def _forget_if_empty(self, group: Bucket) -> None:
         if not any(ranking.top for ranking in self.rankings[group].values()):
             del self.rankings[group]

@@ -47,7 +47,7 @@ class Bucket(Topic, frozen=True, gc=False):
 
 
 class Rank(Topic, frozen=True, gc=False):
-    """Whether a pod is among its owner's newest."""
+    """Whether an object is among its group's newest."""
 
     key: str
 

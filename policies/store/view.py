@@ -10,10 +10,9 @@ from typing import NamedTuple, TypeVar, cast
 
 from policies.base.causes import Cause, Doubt
 from policies.records.base import OwnerRef, Record, Source, Unreadable
-from policies.records.pod import PODS, Pod
 from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
-from policies.store.table import Index, OwnerKey, Table
+from policies.store.table import Index, Table
 from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
 
 R = TypeVar("R", bound=Record)
@@ -97,20 +96,20 @@ class View:
         return self.table(source).keys_in(index, bucket)
 
     def among_newest(
-        self, pod: Pod, size: int, group: OwnerKey, rules: Hashable, counts: Callable[[Pod], bool]
+        self, record: R, size: int, group: Bucket, rules: Hashable, counts: Callable[[R], bool]
     ) -> bool:
-        """Whether the pod is among the newest `size` pods of its group for which `counts` holds.
+        """Whether the record is among the newest `size` of its group for which `counts` holds.
 
         The ranking is kept under `rules`, so equal `rules` must come with the same `counts`.
         """
         if size == 0:
             return False
-        self.table(PODS)
-        self.reads.append(Rank(pod.key))
+        self.table(group.source)
+        self.reads.append(Rank(record.key))
         rankings = self.cluster.rankings.setdefault(group, {})
         if (rules, size) not in rankings:
             rankings[rules, size] = Ranking(size, partial(self.cluster.group_members, group), counts)
-        return pod.key in rankings[rules, size].top
+        return record.key in rankings[rules, size].top
 
     def outage(self) -> Outage:
         self.reads.append(Braking(Cause.OUTAGE))

@@ -22,6 +22,7 @@ RULES = [
     {"kubeflow": {}},
     {"finished": {"phases": ["Failed"], "after": "1d", "keepLast": 1, "keepAtMost": 2}},
     {"finished": {"after": 0, "keepLast": 2}},
+    {"finished": {"after": "1d", "keepLast": 1, "keepAtMost": 2, "groupBy": ["app"]}, "unprotect": ["bare"]},
     {"finished": {"after": 0}, "protect": ["activeOwner"]},
     {"finished": {"after": 0}, "unprotect": ["bare"]},
     {"live": {"nodeReady": False}},
@@ -72,7 +73,7 @@ class History:
         parent = pick([None, *list(self.others.values())[2:]])
         keys = {
             "phase": pick(["Running", "Failed", "Succeeded"]),
-            "labels": {"app": pick("ab")},
+            "labels": pick([{"app": "a"}, {"app": "b"}, {}]),
             "ended": NOW - HOUR,
         }
         if keys["phase"] == "Running":

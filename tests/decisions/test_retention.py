@@ -105,3 +105,64 @@ def test_a_pod_that_pod_gc_deletes_takes_no_place():
     world = World(flow, stored(objects.workflow_pod(flow, "newer"), NOW))
     found = world.decide(failed, policy({"argo": {}}, {"finished": {"after": 0, "keepLast": 1}}))
     assert (found.rule, found.action) == ("rule-1", Action.KEEP)
+
+
+def runs(*labels, **keys):
+    """Oldest first, each with an owner of its own."""
+    keys |= {"phase": "Failed"}
+    return [
+        pod(
+            f"run-{n}",
+            created=NOW - DAY + n,
+            labels=each,
+            **{"owner": owner("apps/v1", "ReplicaSet", f"o{n}")} | keys,
+        )
+        for n, each in enumerate(labels)
+    ]
+
+
+A, B = {"pipeline": "a"}, {"pipeline": "b"}
+LAST_OF_EACH = {"after": 0, "keepLast": 1, "groupBy": ["pipeline"]}
+
+
+@pytest.mark.parametrize(
+    ("pods", "retention", "expected"),
+    [
+        (runs(A, B, A, B), LAST_OF_EACH, "xxkk"),
+        (runs(A, A, A, owner=None), LAST_OF_EACH, "xxk"),
+        (runs(A, A, A), {"after": "1w", "keepAtMost": 2, "groupBy": ["pipeline"]}, "xww"),
+        (runs({}, {}, A), LAST_OF_EACH, "kkk"),
+        (runs({}, {}, A, owner=REPLICA_SET), LAST_OF_EACH, "xkk"),
+        (
+            runs(A, A, A | {"os": "x"}, A | {"os": "x"}),
+            LAST_OF_EACH | {"groupBy": ["pipeline", "os"]},
+            "kkxk",
+        ),
+    ],
+    ids=["across owners", "bare", "at most", "unlabelled", "in one group only", "every key"],
+)
+def test_pods_with_the_same_values_count_together_and_others_by_owner(pods, retention, expected):
+    assert fates(pods, retention) == expected
+
+
+def test_a_group_ends_at_its_namespace():
+    assert (
+        fates(runs(A, A), LAST_OF_EACH, pod("new", namespace="x", phase="Failed", labels=A, created=NOW))
+        == "xk"
+    )
+
+
+def test_a_pod_that_leaves_its_group_gives_its_place_back():
+    old, new = runs(A, A)
+    world, rules = World(old, new), policy({"finished": LAST_OF_EACH})
+    assert world.decide(old, rules).action is Action.DELETE
+    reads = set(world.view.reads)
+    assert not reads.isdisjoint(world.put(new | {"metadata": new["metadata"] | {"labels": B}}))
+    assert world.decide(old, rules).action is Action.KEEP
+
+
+def test_a_bare_pod_that_an_earlier_rule_spares_takes_its_place():
+    pods = runs(A, A, owner=None)
+    world = World(*pods)
+    rules = policy({"finished": {"after": 0}}, {"finished": LAST_OF_EACH, "unprotect": ["bare"]})
+    assert [world.decide(each, rules).action for each in pods] == [Action.DELETE, Action.KEEP]
