@@ -1,5 +1,6 @@
 """Keeps each gang's record. The pod reconciler labels and deletes members, as the stored record says."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -225,10 +226,17 @@ class GangReconciler(Reconciler[GangKey]):
         else:
             if not termination.resumed:
                 self._untold[key] = due.decision
-            await self._store(key, termination.record, due.stored, self._draws(key, termination))
+            await self._store(
+                key, termination.record, due.stored, self._draws(key, termination), termination.closes
+            )
 
     async def _store(
-        self, key: GangKey, record: GangRecord | None, stored: Stored | None, draws: Sequence[Draw] = ()
+        self,
+        key: GangKey,
+        record: GangRecord | None,
+        stored: Stored | None,
+        draws: Sequence[Draw] = (),
+        closes: float = math.inf,
     ) -> None:
         """Compare-and-swap: the request names the version that was judged, or creates."""
         name, namespace = config_map_name(self._cluster.name, key), self._cluster.state_namespace
@@ -240,7 +248,7 @@ class GangReconciler(Reconciler[GangKey]):
             path = CONFIGMAPS.path(namespace, name if stored else None)
             request = requests.Request("PUT" if stored else "POST", path, body, JSON, JSON)
         try:
-            reply = await self._writer.send(request, draws)
+            reply = await self._writer.send(request, draws, lambda: time.time() < closes)
         except NotFound:
             if stored is None:
                 raise  # the state namespace is missing

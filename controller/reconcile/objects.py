@@ -30,6 +30,7 @@ from policies.base.causes import Cause
 from policies.base.times import earlier
 from policies.decision.decide import decide
 from policies.decision.needs import takes
+from policies.decision.standing import grounds_of
 from policies.decision.targets import Target
 from policies.records.base import Record, Source
 from policies.records.marks import Markable
@@ -266,11 +267,15 @@ class ObjectReconciler(Reconciler[str]):
             self.wake(record.key, urgent=False)
             return
         request, policy = self._request(decision), self._writer.active.hash
+        stand_at = grounds_of(record, verdict, self._cluster, self._writer.active.policy)
         assert verdict.write
         try:
             with self._evictions.noted(record, now) if verdict.write is EVICT else nullcontext():
                 reply = await self._writer.send(
-                    request, self._draws(decision), lambda: self._stands(decision), record
+                    request,
+                    self._draws(decision),
+                    lambda: self._stands(decision) and stand_at(time.time()),
+                    record,
                 )
         except Withheld:
             raise

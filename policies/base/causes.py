@@ -53,6 +53,11 @@ class Cause(StrEnum):
         "the widening brake",
         "Revert the policy's last edit, or add the `approve` line that `podsweep plan` prints.",
     )
+    SCHEDULE = (
+        "schedule",
+        "outside its rule's `schedule`",
+        "Nothing needs changing: it goes when the next window opens.",
+    )
     PACING = (
         "pacing",
         "due, and waiting for siblings to be Ready",

@@ -9,6 +9,7 @@ from policies.decision import marking
 from policies.decision.targets import TARGETS
 from policies.records.base import Record, Unreadable
 from policies.records.marks import Markable
+from policies.rules.overrides import inherited_keep
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.scope import covers_namespace, outside_own_scope
@@ -54,6 +55,8 @@ def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -
             answer = marking.lingering(case, answer)
         if isinstance(answer, Skip):
             return answer
+        if policy.overrides.inherits and body.traits.removal:
+            answer = inherited_keep(record, view, policy) or answer
         return marking.held(answer, case) if isinstance(answer, Hold) else marking.scheduled(answer, case)
     except Doubt as doubt:
         return Verdict(Action.KEEP, doubt.reason, rule.name, doubt.cause)

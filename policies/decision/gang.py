@@ -1,5 +1,6 @@
 """The one decision for a gang: its next record, when to look again, and what to report."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Termination(NamedTuple):
     report: GangReport
     victims: tuple[Pod, ...]
     resumed: bool  # it has been charged and told already
+    closes: float = math.inf  # it must not begin from then on
 
 
 class GangDecision(NamedTuple):
@@ -210,7 +212,8 @@ def _run(
         after = {n: UnitStatus(spent(v) if name == WHOLE != n else v, "") for n, v in lives.items()}
         victims = tuple(pod for pod in shape.units[name].members if pod.uid in life.victims)
         resumed = statuses[name].life.state is State.TERMINATING
-        termination = Termination(_with_lives(record, after), name, reports[name], victims, resumed)
+        closes = rule.schedule.window(now).closes if rule.schedule and not resumed else math.inf
+        termination = Termination(_with_lives(record, after), name, reports[name], victims, resumed, closes)
     times += (status.again for status in statuses.values() if status.again is not None)
     subject = owner or min(pods, key=lambda pod: pod.key, default=None)
     kept = record if record.units else None

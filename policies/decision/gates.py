@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from policies.base.causes import Cause, Doubt
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
+from policies.decision.windows import outside_window
 from policies.spec.needs import Need
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
@@ -35,6 +36,7 @@ GATES = (
     Gate(watches_nodes, lambda case, _: outage_hold(case.view, case.now), outage_needs, stops_clock=True),
     Gate(watches_nodes, outage_edges),
     Gate(lambda *_: True, _widening),
+    Gate(lambda rule, _: rule.schedule is not None, outside_window),
     Gate(lambda *_: True, lambda case, _: case.rule.body.gate(case)),
     Gate(lambda rule, _: rule.body.traits.removal is EVICT, pace, pacing_needs),
 )

@@ -7,6 +7,7 @@ from policies.decision.gates import GATES
 from policies.decision.targets import TARGETS, Target
 from policies.records.base import Kind, Record, Source
 from policies.records.pod import POD, Pod
+from policies.rules.overrides import override_needs
 from policies.spec.needs import FOLLOW, Need, Severity, to_judge
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Pods
@@ -44,6 +45,7 @@ def _of_rule(rule: Rule, policy: Policy, *, writes: bool) -> Iterator[Need]:
             made = [*[MARK] * target.labelled, traits.removal] if writes else []
             yield from _on_objects(target, made)
             yield from target.needs(rule, policy)
+            yield from override_needs(rule, policy)
     yield from (need for gate in GATES if gate.applies(rule, policy) for need in gate.needs(rule))
 
 

@@ -82,6 +82,8 @@ def begin(status: UnitStatus, unit: Unit, context: Context) -> tuple[UnitStatus,
             return UnitStatus(life, reason, status.again or consent.again), None
         return UnitStatus(life, reason, consent.again, stuck="held"), None
     due = max(consent.due, status.due or 0.0)
+    if schedule := context.rule.schedule:
+        due = schedule.window(max(due, now)).first_moment(due)
     if now < due:
         return UnitStatus(life, status.reason, due, due), None
     return status, Life(

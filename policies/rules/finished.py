@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from policies.base.causes import Cause
-from policies.base.durations import parse_duration
 from policies.base.names import TTL
 from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import PODS, Pod
 from policies.rules.conditional import Conditional
+from policies.rules.overrides import wait_of
 from policies.rules.retention import (
     GroupBy,
     KeepAtMost,
@@ -50,13 +50,10 @@ class Finished(Conditional, frozen=True, kw_only=True):
         pod = case.record
         if unmet := self.unmet(pod, case.now, case.view):
             return unmet
-        try:
-            wait = parse_duration(pod.annotations[TTL]) if TTL in pod.annotations else self.after
-        except ValueError as error:
-            return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
-        reason = self.describe(case)
-        if TTL in pod.annotations:
-            reason += f", with a {TTL} annotation"
+        if isinstance(found := wait_of(pod, case.view, case.policy, self.after), Hold):
+            return found
+        wait, whence = found
+        reason = self.describe(case) + whence
         removal = Removal(DELETE, reason, Wait.after(pod, pod.ended, wait, "the pod's end"))
         if not counts_newest(self):
             return removal

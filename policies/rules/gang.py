@@ -78,6 +78,10 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
         kept = case.view.related(PODS, _kept_by_namespace, case.record.namespace)
         return _NOT_YET if any(pod.uid in life.victims and not pod.terminating for pod in kept) else None
 
+    def begun(self, case: Case[Pod]) -> bool:
+        breach = self._breach(case)
+        return breach is not None and not breach.undecided
+
     def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
         for name in self.kinds:
             for source in ADAPTERS[name].sources:

@@ -7,6 +7,8 @@ from policies.base.selectors import Selector
 from policies.spec.brakes import Brakes
 from policies.spec.keys import Count, Duration, Filter, Section, Status, doc
 from policies.spec.limits import Limits
+from policies.spec.overrides import Overrides
+from policies.spec.schedule import Schedule
 
 if TYPE_CHECKING:
     from policies.spec.rule_kind import RuleKind
@@ -36,6 +38,7 @@ class RuleKeys(Section, frozen=True, kw_only=True):
     dry_run: Annotated[bool, doc("Only reports, and leaves its pods to later rules.")] = False
     notice: Annotated[Duration, doc("The least time between label and removal.")] = 0.0
 
+    schedule: Annotated[Schedule | None, doc("Removes only inside these windows.")] = None
     namespaces: Annotated[Filter | None, doc("Namespaces by name; * matches any text.")] = None
     owner_kinds: Annotated[Filter | None, doc("Kinds of the pod's direct owners.")] = None
     selector: Annotated[Selector | None, doc("Selects by the pod's labels.")] = None
@@ -109,6 +112,7 @@ class PolicyKeys(Section, frozen=True, kw_only=True):
     ] = True
     namespaces: Annotated[Filter | None, doc("The namespaces that any rule may touch.")] = None
     limits: Annotated[Limits, doc("How fast pods may be removed.")] = Limits()
+    overrides: Annotated[Overrides, doc("Where podsweep.io/keep and podsweep.io/ttl count.")] = Overrides()
     brakes: Annotated[Brakes, doc("What stops podsweep in an outage, or after a bad edit.")] = Brakes()
     approve: Annotated[
         str | None, doc("This policy's hash, to release the widening brake.", may_be_blank=True)

@@ -78,6 +78,10 @@ class RuleKind(Generic[R]):
         """How long a pod must be unwell before the rule claims it. That starts afresh after an outage."""
         return 0.0
 
+    def begun(self, case: Case[R]) -> bool:
+        """Whether it is one of several objects that go together, and whose removal must not stop halfway."""
+        return False
+
     def lingers(self, record: R) -> bool:
         """Whether its label and clock outlast a match for a while."""
         return False

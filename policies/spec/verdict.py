@@ -1,5 +1,6 @@
 """What rules answer, and what `decide()` makes of their answers."""
 
+import math
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -79,6 +80,7 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     grace: float | None = None
     limited: bool = True
     dry_runs: "tuple[Verdict, ...]" = ()  # of the dry-run rules that claim the pod
+    closes: float = math.inf  # the write must not be sent from then on
 
     @property
     def removal_time(self) -> float | None:

@@ -75,6 +75,11 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
     for key, selector in zip(SELECTORS, rule.selectors, strict=True):
         if selector:
             yield from under((key,), selector_problems(selector, annotations=key == "annotationSelector"))
+    if rule.schedule:
+        if not rule.body.traits.removal:
+            cause = "it holds at all times. Give the schedule to the rules that remove"
+            yield ("schedule",), f"`schedule` has no place in a `{rule.body.traits.key}` rule: {cause}"
+        yield from under(("schedule",), rule.schedule.problems())
     yield from _protections(rule)
     yield from under((rule.body.traits.key,), rule.body.problems())
 
@@ -86,6 +91,7 @@ def problems(policy: Policy) -> Problems:
         yield ("approve",), f"{quoted(policy.approve)} is no policy's hash; `podsweep validate` prints that"
     if not policy.limits.window:
         yield ("limits", "window"), "`window` must be longer than 0s"
+    yield from under(("overrides",), empty_keys(policy.overrides))
     yield from under(("owners",), owners_problems(policy.owners))
     declared = {entry.kind for entry in policy.owners if entry.kind}
     names: set[str] = set()
