@@ -39,7 +39,8 @@ def validate(file: str, strict: bool) -> None:
 
 @click.command(epilog="\b\nExample:\n  podsweep convert descheduler.yaml > policy.yaml")
 @_FILE
-def convert(file: str) -> None:
+@click.option("--annotated", is_flag=True, help="Add rules for pods with descheduler's evict annotation.")
+def convert(file: str, annotated: bool) -> None:
     """Print a DeschedulerPolicy as a CleanupPolicy.
 
     Each difference in behaviour is a comment. FILE may be the policy, its ConfigMap or the chart's values,
@@ -48,7 +49,7 @@ def convert(file: str) -> None:
     from controller.cli.files import label, read_policy_file
     from policies.formats.descheduler import convert as descheduler
 
-    Screen().verbatim(descheduler.convert(read_policy_file(file), label(file)).text)
+    Screen().verbatim(descheduler.convert(read_policy_file(file), label(file), annotated=annotated).text)
 
 
 @click.command(

@@ -17,10 +17,10 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
 
 
-def near_miss(word: str, valid: Iterable[str]) -> str | None:
+def near_miss(word: str, valid: Iterable[str], likeness: float = 0.6) -> str | None:
     """The end of a message, if a valid word is near."""
     by_lower = {choice.lower(): choice for choice in valid}
-    near = get_close_matches(word[:_LONGEST_SHOWN].lower(), by_lower, 1)
+    near = get_close_matches(word[:_LONGEST_SHOWN].lower(), by_lower, 1, likeness)
     return f"did you mean `{by_lower[near[0]]}`?" if near else None
 
 

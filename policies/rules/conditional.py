@@ -60,6 +60,10 @@ class Conditional(RuleKind[Pod], Conditions, frozen=True, kw_only=True):
             if self.restarts or self.exit_codes or phases == {"Running"}:
                 yield "a pod that is not scheduled has never run"
 
+    def warnings(self, rule: Rule) -> Iterable[str]:
+        for condition, wanted in self.asked.values():
+            yield from condition.warnings(wanted)
+
     def shadowed_by(self, earlier: RuleKind[Any]) -> bool:
         if not isinstance(earlier, type(self)):
             return earlier.traits.removal is None

@@ -16,6 +16,7 @@ from policies.rules.retention import (
     counts_newest,
     retained,
     retention_problems,
+    uncounted_pods,
 )
 from policies.spec.advice import Advice, kubectl
 from policies.spec.keys import Duration, doc
@@ -69,6 +70,10 @@ class Finished(Conditional, frozen=True, kw_only=True):
     def problems(self) -> Problems:
         yield from super().problems()
         yield from retention_problems(self)
+
+    def warnings(self, rule: Rule) -> Iterable[str]:
+        yield from super().warnings(rule)
+        yield from uncounted_pods(self, rule)
 
     def advice(self, rule: Rule, record: Pod, verdict: Verdict) -> Iterable[Advice]:
         if verdict.cause is Cause.RETAINED:

@@ -1,6 +1,7 @@
 """`keepLast`, `keepAtMost` and `groupBy`: which objects are the newest of their group."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
 from typing import Annotated, Any, Protocol
@@ -27,6 +28,20 @@ KeepAtMost = Annotated[
 GroupBy = Annotated[
     tuple[str, ...] | None, doc("Label keys. Those with the same values count together, not by owner.")
 ]
+
+# Kinds of owner that have one pod each, then labels of pods that share no owner; with a label to count by.
+_OF_ONE_POD = {
+    "taskrun": "tekton.dev/pipeline",
+    "sparkapplication": "sparkoperator.k8s.io/scheduled-app-name",
+    "ephemeralrunner": "actions.github.com/scale-set-name",
+    "virtualmachineinstance": "vm.kubevirt.io/name",
+}
+_ON_THEIR_OWN = {
+    "tekton.dev/": "tekton.dev/pipeline",
+    "airflow-worker": "dag_id",
+    "kubernetes_pod_operator": "dag_id",
+    "dag_id": "dag_id",
+}
 
 
 class Retention(Protocol):
@@ -55,6 +70,23 @@ def retention_problems(keys: Retention) -> Problems:
 
 def counts_newest(keys: Retention) -> bool:
     return keys.keep_last is not None or keys.keep_at_most is not None
+
+
+def uncounted_pods(keys: Retention, rule: Rule) -> Iterator[str]:
+    """Warns of a rule whose scope shows that no two of its pods have the same owner."""
+    if keys.group_by or not (keys.keep_last or keys.keep_at_most):
+        return
+    kinds = [name.lower() for name in (rule.owner_kinds and rule.owner_kinds.include) or ()]
+    labels = [_OF_ONE_POD[kind] for kind in kinds] if set(kinds) <= _OF_ONE_POD.keys() else []
+    for asked in rule.selector.requirements() if rule.selector else ():
+        if asked.operator in ("In", "Exists"):
+            labels += (label for start, label in _ON_THEIR_OWN.items() if asked.key.startswith(start))
+    if labels:
+        key = "keepLast" if keys.keep_last else "keepAtMost"
+        yield (
+            f"counts `{key}` by owner, but no two of its pods have the same one; "
+            f"count by a label, as with `groupBy: [{labels[0]}]`"
+        )
 
 
 def _is_rival(rule: Rule, case: Case[Any], source: Source[Markable]) -> bool:

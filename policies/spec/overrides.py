@@ -14,9 +14,9 @@ class Overrides(Section, frozen=True, kw_only=True):
     places: Annotated[tuple[Place, ...], doc("Where keep and ttl are looked for.", filled=True)] = (
         msgspec.field(default=("pod",), name="from")
     )
-    max_ttl: Annotated[
-        Duration | None, doc("The longest wait that a ttl can ask for.", may_be_blank=True)
-    ] = msgspec.field(default=None, name="maxTTL")
+    max_ttl: Annotated[Duration | None, doc("The longest wait that a ttl can ask for.")] = msgspec.field(
+        default=None, name="maxTTL"
+    )
 
     @cached_property
     def inherits(self) -> bool:

@@ -25,8 +25,8 @@ def written(*profiles, **keys):
     return yaml.safe_dump(policy(*profiles, **keys), sort_keys=False)
 
 
-def converted(text):
-    return convert(text.encode(), "policy.yaml")
+def converted(text, **options):
+    return convert(text.encode(), "policy.yaml", **options)
 
 
 def noted(conversion, *words):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from policies.base.selector_text import parse_selector
 from policies.formats.errors import PolicyError
+from policies.formats.policy.lint import warnings
 from policies.formats.policy.load import load_policy
 from tests.descheduler.generator import generated
 from tests.descheduler.samples import PLAIN, converted, noted, written
@@ -89,16 +90,17 @@ def test_a_filter_from_another_build_makes_a_dry_run():
 
 
 def test_profiles_with_like_names_give_distinct_rules():
-    document = yaml.safe_load(written(*[{"RemovePodsHavingTooManyRestarts": {"podRestartThreshold": 1}}] * 4))
+    plugins = ({"RemovePodsHavingTooManyRestarts": {"podRestartThreshold": n}} for n in (4, 3, 2, 1))
+    document = yaml.safe_load(written(*plugins))
     for profile, name in zip(document["profiles"], ("A b", "a-b", "x" * 99, "x" * 99), strict=True):
         profile["name"] = name
-    assert len({rule.name for rule in converted(yaml.safe_dump(document)).policy.rules}) == 16
+    assert len({rule.name for rule in converted(yaml.safe_dump(document), annotated=True).policy.rules}) == 16
 
 
 def test_a_conversion_too_large_to_load_is_refused():
     nodes = f"zone in ({','.join(f'{n:060}' for n in range(800))})"
     with pytest.raises(PolicyError, match="larger than 1 MiB"):
-        converted(written(*[{"PodLifeTime": {"states": ["Error"]}}] * 6, nodeSelector=nodes))
+        converted(written(*({"PodLifeTime": {"exitCodes": [n]}} for n in range(12)), nodeSelector=nodes))
 
 
 @settings(max_examples=50)
@@ -125,6 +127,43 @@ def test_the_text_has_the_policy_and_every_note(seed):
     assert load_policy(conversion.text.encode(), "text") == conversion.policy
     comments = " ".join(line[1:].strip() for line in conversion.text.splitlines() if line.startswith("#"))
     assert all(note in comments for note in conversion.notes)
+
+
+@pytest.mark.parametrize("annotated", [False, True])
+def test_no_conversion_has_a_warning(annotated):
+    for seed in range(60):
+        profiles, keys = generated(seed, middle_age=60)
+        policy = converted(written(*profiles, **keys), annotated=annotated).policy
+        assert not policy.rules or warnings(policy) == [], seed
+
+
+def test_twins_come_only_on_request():
+    plain, twinned = converted(PLAIN), converted(PLAIN, annotated=True)
+    assert [rule.name for rule in twinned.policy.rules] == ["failed-pods", "failed-pods-annotated"]
+    assert plain.policy.rules == twinned.policy.rules[:1]
+    assert noted(plain, "Removes fewer", "`--annotated`")
+
+
+def test_a_rule_says_no_more_than_it_must():
+    text = converted(written({"PodLifeTime": {"states": ["Running"], "maxPodLifeTimeSeconds": 59}})).text
+    assert yaml.safe_load(text) == {
+        "apiVersion": "podsweep.io/v1",
+        "kind": "CleanupPolicy",
+        "rules": [
+            {
+                "name": "lifetime-live",
+                "protect": ["ownerless"],
+                "unprotect": ["activeOwner"],
+                "live": {"phases": ["Running"], "age": "1m", "nodeReady": True},
+            }
+        ],
+    }
+
+
+def test_a_reason_that_no_pod_has_is_left_out():
+    conversion = converted(PLAIN.replace("[Evicted]", "[Evicted, OutOfCpu]"))
+    assert conversion.policy == converted(PLAIN).policy
+    assert noted(conversion, "'OutOfCpu'", "`OutOfcpu`")
 
 
 @pytest.mark.parametrize(

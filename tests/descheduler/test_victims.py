@@ -59,7 +59,9 @@ def goes(conversion, **traits):
 
 
 def old_pods(evictor=None, plugin=None, **keys):
-    return converted(written({"PodLifeTime": OLD | (plugin or {}), "DefaultEvictor": evictor}, **keys))
+    return converted(
+        written({"PodLifeTime": OLD | (plugin or {}), "DefaultEvictor": evictor}, **keys), annotated=True
+    )
 
 
 def test_an_evicted_critical_pod_goes_and_a_crash_looping_one_stays():

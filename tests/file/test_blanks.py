@@ -19,6 +19,7 @@ LEAST = {
     "rules": {"name": "a"},
     "finished": {"after": "1h"},
     "live": {"age": "1h", "restarts": 1},
+    "schedule": {"cron": "0 9 * * *", "for": "1h"},
     "gang": {"kinds": ["grove"]},
     "conditions": {"type": "Ready"},
     "matchExpressions": {"key": "a", "operator": "Exists"},

@@ -44,6 +44,24 @@ def lint(*rules, top=""):
         ([DONE, "argo: {}"], "rule a comes before rule b and takes its finished pods, whatever podGC"),
         ([DONE, "kubeflow: {}"], "whatever cleanPodPolicy"),
         ([], "no rules"),
+        (["finished: {after: 1h, reasons: ['Init:Error']}"], "write `Error`; init containers count"),
+        (["live: {reasons: ['Init:0/2']}"], "write `PodInitializing`"),
+        (["live: {reasons: ['Init:ExitCode:2']}"], "use `exitCodes`"),
+        (["live: {reasons: [Terminating]}"], "is never deleted again"),
+        (["finished: {after: 1h, reasons: [Failed]}"], "use `phases: [Failed]`"),
+        (["finished: {after: 1h, reasons: [Error, evicted]}"], "did you mean `Evicted`?"),
+        (["finished: {after: 1h, reasons: [OutOfCpu]}"], "did you mean `OutOfcpu`?"),
+        (["finished: {after: 1h, reasons: [OOMKiled]}"], "did you mean `OOMKilled`?"),
+        (
+            ["ownerKinds: {include: [TaskRun]}, finished: {after: 1h, keepLast: 3}"],
+            "`groupBy: [tekton.dev/pipeline]`",
+        ),
+        (
+            ["selector: {matchLabels: {dag_id: a}}, finished: {after: 1h, keepAtMost: 3}"],
+            "`groupBy: [dag_id]`",
+        ),
+        (["unprotect: [bare], live: {age: 1d}"], "!has(object.metadata.ownerReferences)"),
+        (["unprotect: [bare], live: {phases: [Running], after: 1d}"], "takes every healthy pod"),
     ],
 )
 def test_a_rule_that_cannot_work_gets_one_warning(rules, warning):
@@ -70,6 +88,11 @@ def test_a_rule_that_cannot_work_gets_one_warning(rules, warning):
         [f"namespaces: {{include: [a*]}}, {DONE}", "namespaces: {include: [b*]}, argo: {}"],
         ["ownerKinds: {include: [DaemonSet]}, unprotect: [daemonSet], live: {age: 1d}"],
         ["live: {phases: [Running], after: 1d}"],
+        ["finished: {after: 1h, reasons: [OutOfnvidia.com/gpu, Unknown, Preempted, NodeDrained]}"],
+        ["ownerKinds: {include: [TaskRun]}, finished: {after: 1h, keepLast: 3, groupBy: [a]}"],
+        ["ownerKinds: {include: [TaskRun, ReplicaSet]}, finished: {after: 1h, keepLast: 3}"],
+        ["unprotect: [bare], live: {age: 1d, states: [ImagePullBackOff]}"],
+        ["unprotect: [bare], selector: {matchLabels: {a: b}}, live: {age: 1d}"],
         ["live: {conditions: [{type: Ready, status: False}]}"],
     ],
 )

@@ -14,17 +14,17 @@ from policies.formats.policy.checks import NAMESPACE_PATTERN
 from policies.formats.policy.owner_checks import INDIRECT, owner_kind_problem
 from policies.records.pod import FINISHED_PHASES
 from policies.rules.conditions.pod import ConditionMatch
-from policies.rules.conditions.states import PHASES
+from policies.rules.conditions.states import PHASES, WAITING, Phase, mistaken_reason
 from policies.rules.conditions.table import Conditions
 from policies.rules.finished import Finished
 from policies.rules.live import Live
 from policies.spec.keys import Filter, Status
 
-# Stands in for descheduler's interval, which is no part of its policy.
+# Stands in for descheduler's interval, where the file does not have that.
 CYCLE = 300.0
 
 _LIVE_PHASES = tuple(phase for phase in PHASES if phase not in FINISHED_PHASES)
-_STARTING = {"Pending", "ContainerCreating", "PodInitializing"}
+_OF_NEW_PODS = {"Pending", "ContainerCreating", "PodInitializing", "Running"}
 
 
 class MatchesNothing(Exception):
@@ -104,6 +104,14 @@ def _condition_matches(args: LifeTime, notes: Notes) -> tuple[ConditionMatch, ..
     return tuple(matches) or None
 
 
+def _reasons(args: FailedPods, notes: Notes) -> Iterator[str]:
+    for reason in filter(str.strip, args.reasons):
+        if advice := mistaken_reason(reason):
+            notes.add(Topic.CHECK, f"no pod has the reason {quoted(reason)}, so it is left out; {advice}")
+        else:
+            yield reason
+
+
 def _conditions(plugin: Plugin, notes: Notes) -> Conditions:
     args = plugin.args
     # descheduler sees only pods on Ready nodes.
@@ -113,7 +121,7 @@ def _conditions(plugin: Plugin, notes: Notes) -> Conditions:
     assert isinstance(args, FailedPods | LifeTime)
     common = replace(common, exit_codes=args.exit_codes or None)
     if isinstance(args, FailedPods):
-        reasons = tuple(filter(str.strip, args.reasons)) or None
+        reasons = tuple(_reasons(args, notes)) or None
         if args.reasons and not reasons:
             raise MatchesNothing("reasons")
         age = float(args.min_pod_lifetime_seconds) or None
@@ -130,18 +138,26 @@ def _conditions(plugin: Plugin, notes: Notes) -> Conditions:
 
 def _in_phases(wanted: Conditions, phases: tuple[str, ...]) -> Conditions | None:
     """`wanted` without the states that name other phases; None if it then matches nothing."""
-    states = tuple(s for s in wanted.states or () if s in phases or s not in PHASES)
+    never = {*PHASES, *(WAITING if phases == ("Succeeded",) else ())} - {*phases}
+    states = tuple(state for state in wanted.states or () if state not in never)
     if (wanted.states and not states) or (wanted.phases and set(phases).isdisjoint(wanted.phases)):
         return None
-    return replace(wanted, states=states or None)
+    left = replace(wanted, states=states or None)
+    if states and set(states) <= set(phases) - {"Unknown"}:  # which is also a reason
+        left = replace(
+            wanted, states=None, phases=None if states == phases else cast("tuple[Phase, ...]", states)
+        )
+    if any(condition.by_container for condition, _ in left.asked.values()):
+        return left
+    return replace(left, init_containers=True, ephemeral_containers=False)
 
 
-def _catches_starting_pods(wanted: Conditions) -> bool:
+def _catches_new_pods(wanted: Conditions) -> bool:
     if wanted.age or wanted.restarts or wanted.exit_codes:
         return False
     if wanted.conditions:
         return not all(match.lasting for match in wanted.conditions)
-    return not _STARTING.isdisjoint(wanted.states or ())
+    return not _OF_NEW_PODS.isdisjoint(wanted.states or wanted.phases or ())
 
 
 def bodies(plugin: Plugin, notes: Notes, *, by_phase: bool, grace: int | None) -> Iterator[Finished | Live]:
@@ -153,7 +169,7 @@ def bodies(plugin: Plugin, notes: Notes, *, by_phase: bool, grace: int | None) -
         notes.add(
             Topic.FEWER, "an init container that exited 0 never matches, since healthy pods have those."
         )
-    if wanted.reasons or wanted.states or wanted.exit_codes:
+    if wanted.reasons or set(wanted.states or ()) - set(PHASES) or wanted.exit_codes:
         notes.add(
             Topic.MORE,
             "a crash loop matches both CrashLoopBackOff and its last exit all through its backoff; "
@@ -163,11 +179,11 @@ def bodies(plugin: Plugin, notes: Notes, *, by_phase: bool, grace: int | None) -
         if finished := _in_phases(wanted, phases):
             yield Finished(**asdict(replace(finished, phases=phases) if by_phase else finished), after=0.0)
     if live := _in_phases(wanted, _LIVE_PHASES):
-        after = CYCLE if _catches_starting_pods(live) else 0.0
+        after = CYCLE if _catches_new_pods(live) else 0.0
         if after:
             notes.add(
                 Topic.PACE,
-                f"{plugin} sets no age, and healthy pods may match it while they start. descheduler looks "
+                f"{plugin} sets no age, and healthy pods may match it while they are new. descheduler looks "
                 "only now and then; podsweep would catch them all, so a live pod must match for 5m.",
             )
         yield Live(**asdict(live), after=after, grace_period=None if grace is None else float(grace))

@@ -49,10 +49,9 @@ def both(one: Selector | None, other: Selector | None) -> Selector | None:
 
 
 def _with_exactly(rule: Rule, protections: tuple[Protection, ...]) -> Rule:
-    protect = (*rule.protect, *protections)
-    return replace(
-        rule, protect=protect, unprotect=tuple(sorted(rule.body.traits.protections - set(protect)))
-    )
+    wanted, defaults = (*rule.protect, *protections), rule.body.traits.protections
+    protect = tuple(each for each in wanted if each not in defaults)
+    return replace(rule, protect=protect, unprotect=tuple(sorted(defaults - set(wanted))))
 
 
 def protected(rule: Rule, args: Evictor, notes: Notes) -> Rule:
@@ -101,7 +100,7 @@ def annotated(rule: Rule, notes: Notes) -> Rule:
     notes.add(
         Topic.FEWER,
         f'the annotation {EVICT} lifts protections only when it is "true" or empty; descheduler takes any '
-        'value, even "false". If no pod has it, delete the rules whose names end in -annotated.',
+        'value, even "false".',
     )
     asked = Selector(match_expressions=(Requirement(EVICT, "In", ("true", "")),))
     return _with_exactly(replace(rule, name=f"{rule.name}-annotated", annotation_selector=asked), ())

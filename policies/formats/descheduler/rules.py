@@ -17,6 +17,7 @@ from policies.formats.descheduler.profiles import Plugin
 from policies.rules.finished import Finished
 from policies.rules.live import Live
 from policies.spec.policy import Rule
+from policies.spec.schedule import Schedule
 
 _STEMS = {
     "RemoveFailedPods": "failed-pods",
@@ -31,6 +32,7 @@ class Shared(NamedTuple):
     nodes: Selector | None
     grace: int | None
     dry_run: str | None  # why no rule may act
+    schedule: Schedule | None
 
 
 class Converted(NamedTuple):
@@ -90,7 +92,9 @@ def _noted(rule: Rule, *, lost_exclusion: bool, notes: Notes) -> Rule:
     return rule
 
 
-def rules_for(plugin: Plugin, prefix: str, shared: Shared, notes: Notes) -> Iterator[Converted]:
+def rules_for(
+    plugin: Plugin, prefix: str, shared: Shared, notes: Notes, *, annotated: bool
+) -> Iterator[Converted]:
     by_phase = "FailedBarePods" not in evictor.in_force(plugin.evictor)
     try:
         namespaces = criteria.namespaces(plugin, notes)
@@ -104,6 +108,7 @@ def rules_for(plugin: Plugin, prefix: str, shared: Shared, notes: Notes) -> Iter
         scope = Rule(
             name=prefix + _name(plugin, body),
             dry_run=why_dry is not None,
+            schedule=shared.schedule,
             namespaces=namespaces,
             owner_kinds=owner_kinds,
             selector=evictor.both(plugin.args.label_selector, None),
@@ -119,4 +124,11 @@ def rules_for(plugin: Plugin, prefix: str, shared: Shared, notes: Notes) -> Iter
             )
             dry = f" A dry run: {why_dry}."
         yield Converted(evictor.protected(rule, plugin.evictor, notes), f"{plugin}.{dry}")
-        yield Converted(evictor.annotated(rule, notes), f"The same for annotated pods, unprotected.{dry}")
+        if annotated:
+            yield Converted(evictor.annotated(rule, notes), f"The same for annotated pods, unprotected.{dry}")
+        else:
+            notes.add(
+                Topic.FEWER,
+                f"the annotation {evictor.EVICT} lifts no protection. If pods have it, convert with "
+                "`--annotated`, which adds rules for them.",
+            )

@@ -61,7 +61,7 @@ def _shadows(earlier: Rule, rule: Rule) -> bool:
     return claims and covers_scope(earlier, rule) and protects_no_more(earlier, rule)
 
 
-def _never_claims(rule: Rule, earlier: tuple[Rule, ...], policy: Policy) -> Iterator[str]:
+def never_claims(rule: Rule, earlier: tuple[Rule, ...], policy: Policy) -> Iterator[str]:
     yield from _empty_scope(rule, policy)
     yield from rule.body.contradictions(rule)
     for other in earlier:
@@ -89,7 +89,7 @@ def _takers(rule: Rule, earlier: tuple[Rule, ...]) -> Iterator[Rule]:
 
 
 def _rule_warnings(rule: Rule, earlier: tuple[Rule, ...], policy: Policy) -> Iterator[str]:
-    if why := next(_never_claims(rule, earlier, policy), None):
+    if why := next(never_claims(rule, earlier, policy), None):
         yield f"rule {rule.name} can never claim a pod: {why}"
         return
     yield from (f"rule {rule.name} {warning}" for warning in rule.body.warnings(rule))

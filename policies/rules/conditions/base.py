@@ -66,6 +66,10 @@ class Condition(Generic[V]):
     def problems(self, wanted: V) -> Problems:
         return iter(())
 
+    def warnings(self, wanted: V) -> Iterable[str]:
+        """Each continues "rule NAME"."""
+        return ()
+
 
 class AnyOf(Condition[tuple[V, ...]]):
     """A list, of which one entry is enough."""

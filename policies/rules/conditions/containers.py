@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from policies.base.text import near_miss, quoted
 from policies.records.containers import CRASH_LOOP, Container, Role
 from policies.rules.conditions.base import AnyOf, Candidate, Condition, V
-from policies.rules.conditions.states import NOT_STATES, STATES
+from policies.rules.conditions.states import STATES, mistaken_reason, status_advice
 from policies.spec.problems import Problems
 from policies.spec.verdict import Skip
 
@@ -55,6 +55,11 @@ class Reasons(_ContainerState[str]):
             ((at,), "an entry of `reasons` is empty") for at, text in enumerate(wanted) if not text.strip()
         )
 
+    def warnings(self, wanted: tuple[str, ...]) -> Iterable[str]:
+        for reason in wanted:
+            if advice := mistaken_reason(reason):
+                yield f"has {quoted(reason)} in `reasons`, which no pod has as a reason; {advice}"
+
 
 class States(Reasons):
     doc = "Phases and well-known reasons, checked for typos."
@@ -72,8 +77,11 @@ class States(Reasons):
     def problems(self, wanted: tuple[str, ...]) -> Problems:
         for index, state in enumerate(wanted):
             if state not in STATES:
-                advice = NOT_STATES.get(state) or near_miss(state, STATES) or "`reasons` takes any text"
+                advice = status_advice(state) or near_miss(state, STATES) or "`reasons` takes any text"
                 yield (index,), f"unknown state {quoted(state)}; {advice}"
+
+    def warnings(self, wanted: tuple[str, ...]) -> Iterable[str]:
+        return ()
 
 
 class ExitCodes(_ContainerState[int]):

@@ -104,9 +104,10 @@ def may_stay(pod, siblings, profiles):
 
 
 def may_wait(pod, profiles):
-    """Whether a plugin without an age might have picked this pod while it starts."""
+    """Whether a plugin without an age might have picked this pod while it is new."""
     return not pod.finished and any(
-        args.get("conditions") or {"Pending", "ContainerCreating"}.intersection(args.get("states", ()))
+        args.get("conditions")
+        or {"Pending", "ContainerCreating", "Running"}.intersection(args.get("states", ()))
         for args in (profile.get("PodLifeTime", {}) for profile in profiles)
         if "maxPodLifeTimeSeconds" not in args
     )

@@ -88,12 +88,13 @@ class Rig:
         return result.stdout
 
     def convert(self, policy):
-        return self._call("convert", self.file(policy))
+        return self._call("convert", "--annotated", self.file(policy))
 
     def plan(self, policy, at):
         """Whether each pod that podsweep would remove is due at `at`."""
         when = objects.timestamp(at)
-        plan = orjson.loads(self._call("plan", "--policy", self.file(policy), "--at", when, "-o", "json"))
+        file = self.file(policy if isinstance(policy, str) else self.convert(policy))
+        plan = orjson.loads(self._call("plan", "--policy", file, "--at", when, "-o", "json"))
         assert len(plan["pods"]) == len(self.pods)
         removed = (pod for pod in plan["pods"] if pod["action"] in ("delete", "evict"))
         return {pod["name"]: datetime.fromisoformat(pod["due"]).timestamp() <= at + 60 for pod in removed}
