@@ -59,6 +59,7 @@ def explain(
             snapshot = await inputs.snapshot(
                 dumps, [place] if place else [], Cluster(name, state_namespace), progress
             )
+            brakes = await BrakeStatus(snapshot, chosen.policy, at).load()
             pods = list((await snapshot.pods()).values())
         found = [each for each in pods if each.name == pod.name]
         if len(found) > 1:
@@ -67,7 +68,6 @@ def explain(
                 f"{len(found)} namespaces have that pod; choose with -n: {printable(places)}"
             )
         if found:
-            brakes = await BrakeStatus(snapshot, chosen.policy, at).load()
             brakes.heed_record()
             explained = await explanation.explain(snapshot, found[0], chosen.policy, at)
             view.print_explanation(explained, chosen, at, name, brakes)

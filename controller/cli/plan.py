@@ -60,6 +60,7 @@ def plan(
     from controller.plan.brakes import BrakeStatus
     from controller.plan.notes import notes
     from controller.plan.plan import make_plan
+    from policies.decision.expressions import asked_by
     from policies.store.cluster import Cluster
 
     async def make_report(inputs: Inputs) -> Report:
@@ -69,6 +70,7 @@ def plan(
             snapshot = await inputs.snapshot(dumps, namespaces, Cluster(name, state_namespace), progress)
             brakes, old = await BrakeStatus(snapshot, chosen.policy, at).load(), None
             if older:
+                snapshot.cluster.questions.add(asked_by(older.policy))
                 new, old = (
                     await make_plan(snapshot, chosen.policy, at),
                     await make_plan(snapshot, older.policy, at),

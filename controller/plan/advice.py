@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from policies.spec.scope import answer_to
 from policies.base.causes import Cause
 from policies.base.names import KEEP
 from policies.decision.decide import Trace
@@ -42,6 +43,13 @@ def advise(pod: Pod, verdict: Verdict, trace: Trace) -> Iterator[Advice]:
     match verdict.cause:
         case Cause.UNTOUCHABLE:
             yield from _untouchable(pod)
+            if rule:
+                yield Advice(f"To let the rules decide, take {KEEP} off the object that the reason names.")
+        case Cause.MALFORMED if rule and isinstance(answer_to(rule, pod), str):
+            yield Advice(
+                f"Mend `when` in rule {rule.name}. Ask before you read what an object may lack, as in:",
+                "has(object.metadata.labels) && 'app' in object.metadata.labels",
+            )
         case Cause.TERMINATING if pod.finalizers:
             yield Advice(f"It is gone once these finalizers are taken off: {', '.join(pod.finalizers)}.")
         case Cause.TERMINATING:

@@ -6,6 +6,7 @@ from typing import Self
 
 from controller.plan.plan import Plan, make_plan
 from controller.plan.snapshot import Snapshot
+from policies.decision.expressions import asked_by
 from policies.base.words import relative
 from policies.decision.changes import braked_reason, widens
 from policies.decision.outage import SETTLING, assess, watches_nodes
@@ -29,13 +30,14 @@ class BrakeStatus:
         self.approval: str | None = None  # set while the widening brake holds
 
     async def load(self) -> Self:
-        """Before any decision."""
+        """Before the pods are read, as they answer both policies' expressions then."""
         cluster = self._snapshot.cluster
         found = await self._snapshot.origin.state(cluster)
         if isinstance(found, StateRecord):
             self.stored, cluster.evictions = found, found.state.last_evictions(self._at)
             if found.problem:
                 self.notes.append(f"The state record {found.key} is ignored: {found.problem}.")
+        cluster.questions.add(asked_by(self._policy, self.stored and self.stored.accepted))
         if any(watches_nodes(rule, self._policy) for rule in self._policy.rules):
             await self._assess_outage()
         return self

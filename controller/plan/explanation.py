@@ -4,6 +4,7 @@ from difflib import get_close_matches
 from itertools import chain
 from typing import NamedTuple
 
+from controller.plan.overrides import unheeded
 from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
 from policies.decision.changes import handed_on
@@ -28,6 +29,7 @@ class Explanation(NamedTuple):
     trace: Trace
     gangs: list[GangReport]
     labelled_first: Verdict | None  # set if `verdict` is what follows its owner's label
+    unheeded: list[str]  # settings that were found where `overrides` does not look
 
 
 async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) -> Explanation:
@@ -44,7 +46,8 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     verdict, trace, first = await snapshot.ask(pod, traced)
     reports = await snapshot.ask_each(dict.fromkeys(keys_of(pod, policy)), reports_of)
     gangs = [*chain.from_iterable(reports)]
-    return Explanation(pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first)
+    ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
+    return Explanation(pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first, ignored)
 
 
 def near(name: str, pods: list[Record]) -> list[Record]:

@@ -68,7 +68,7 @@ class FromDumps:
             objects = _selected(objects, source.label_selector)
         namespaces = () if source.own_state else self._namespaces
         for count, raw in enumerate(objects, 1):
-            record = source.decode(raw)
+            record = cluster.questions.decode(source, raw)
             if not namespaces or not record.namespace or record.namespace in namespaces:
                 rival = table.records.get(record.key)
                 if rival is None or _age_order(rival) <= _age_order(record):

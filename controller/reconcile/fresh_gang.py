@@ -51,7 +51,7 @@ async def read_afresh(
     await asyncio.gather(*(read_objects() for _ in range(_READS_AT_ONCE)))
     async for page in list_pages(client, POD_RESOURCE, key.namespace, Query(adapter.selector(key))):
         for item in page.items:
-            keep(PODS, PODS.decode(item))
+            keep(PODS, fresh.questions.decode(PODS, item))
     for table in tables.values():
         table.doubt = None
     return fresh

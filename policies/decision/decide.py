@@ -12,7 +12,7 @@ from policies.records.marks import Markable
 from policies.rules.overrides import inherited_keep
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
-from policies.spec.scope import covers_namespace, outside_own_scope
+from policies.spec.scope import covers_namespace, outside_own_scope, unanswered
 from policies.spec.verdict import UNCLAIMED, Action, Hold, Skip, Verdict
 from policies.spec.writes import UNMARK
 from policies.store.view import View
@@ -55,6 +55,8 @@ def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -
             answer = marking.lingering(case, answer)
         if isinstance(answer, Skip):
             return answer
+        if rule.when:
+            answer = unanswered(rule, record) or answer
         if policy.overrides.inherits and body.traits.removal:
             answer = inherited_keep(record, view, policy) or answer
         return marking.held(answer, case) if isinstance(answer, Hold) else marking.scheduled(answer, case)

@@ -11,6 +11,7 @@ from policies.records.base import Json, Labelled, Meta, decode_object, share
 from policies.records.depth import at_any_depth
 
 ARGO_NODE_NAME = "workflows.argoproj.io/node-name"  # hashed to find a step, so needed in full
+_UNANSWERED: Mapping[str, bool | str] = {}
 
 
 class Mark(msgspec.Struct, frozen=True, gc=False):
@@ -23,7 +24,12 @@ class Mark(msgspec.Struct, frozen=True, gc=False):
     lapsed: float | None = None  # when it last stopped matching its rule
 
 
-class Markable(Labelled, frozen=True, gc=False):
+class _Answered(Labelled, frozen=True, gc=False, kw_only=True):
+    # To the policy's `when` expressions, by each one's key: true, false, or what went wrong.
+    answers: Mapping[str, bool | str] = msgspec.field(default_factory=lambda: _UNANSWERED)
+
+
+class Markable(_Answered, frozen=True, gc=False):
     """`labels` and `annotations` leave out the mark, so that writing it changes no selector's answer."""
 
     mark: Mark | None
@@ -34,13 +40,17 @@ class Markable(Labelled, frozen=True, gc=False):
         """This object after a patch of its metadata, given the server's reply."""
         meta = at_any_depth(decode_object, raw).metadata
         labels, annotations, mark = split_mark(meta)
+        finalizers = share(meta.finalizers or ())
+        # Expressions do not see the mark. After any other change, the answers come with the watch's event.
+        same = (labels, annotations, finalizers) == (self.labels, self.annotations, self.finalizers)
         return msgspec.structs.replace(
             self,
             version=meta.resource_version,
             labels=labels,
             annotations=annotations,
             mark=mark,
-            finalizers=share(meta.finalizers or ()),
+            finalizers=finalizers,
+            answers=self.answers if same else _UNANSWERED,
         )
 
 

@@ -68,12 +68,12 @@ class Live(Conditional, frozen=True, kw_only=True):
     def warnings(self, rule: Rule) -> Iterable[str]:
         yield from super().warnings(rule)
         sparing = [key for key, (condition, wanted) in self.asked.items() if condition.spares_healthy(wanted)]
-        picks = rule.selector or rule.annotation_selector or rule.owner_kinds
+        picks = rule.when or rule.selector or rule.annotation_selector or rule.owner_kinds
         if "bare" in rule.unprotect and not picks and set(sparing) <= {"age"} and (sparing or self.after):
             yield (
                 "takes every healthy pod of that age, since `unprotect: [bare]` only adds those without an "
                 'owner; for them alone, add `when: "!has(object.metadata.ownerReferences)"`'
             )
-        narrowed = self.after or rule.notice or rule.min_pod_age or rule.node_selector
+        narrowed = rule.when or self.after or rule.notice or rule.min_pod_age or rule.node_selector
         if not (narrowed or sparing):
             yield "matches healthy pods, and each replacement at once; add `age` or `after`"

@@ -15,7 +15,7 @@ from policies.spec.keys import Count, doc
 from policies.spec.policy import Rule
 from policies.spec.problems import Problems
 from policies.spec.rule_kind import Case, R
-from policies.spec.scope import outside_own_scope, outside_surroundings
+from policies.spec.scope import answer_to, outside_own_scope, outside_surroundings
 from policies.spec.verdict import Hold, Removal, Wait
 from policies.store.ranking import ByLabels
 from policies.store.table import by_owner
@@ -116,7 +116,7 @@ def _counts(rule: Rule, rivals: list[Rule], elsewhere: ByLabels | None, record: 
     """
     if record.terminating or record.kept or (elsewhere and elsewhere(record)):
         return False
-    if outside_own_scope(rule, record) or rule.body.skips(record, math.inf):
+    if answer_to(rule, record) is not True or outside_own_scope(rule, record) or rule.body.skips(record, math.inf):
         return False
     return not any(_takes(rival, record) for rival in rivals)
 

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from policies.expressions.expression import Expression, compiled
 from policies.base.selectors import Selector
 from policies.spec.brakes import Brakes
 from policies.spec.keys import Count, Duration, Filter, Section, Status, doc
@@ -45,6 +46,7 @@ class RuleKeys(Section, frozen=True, kw_only=True):
     annotation_selector: Annotated[Selector | None, doc("Selects by the pod's annotations.")] = None
     namespace_selector: Annotated[Selector | None, doc("Selects by the namespace's labels.")] = None
     node_selector: Annotated[Selector | None, doc("Selects by the node's labels.")] = None
+    when: Annotated[str | None, doc("A CEL expression over `object`, which must be true.")] = None
 
     protect: Annotated[tuple[Protection, ...], doc("Protections to add to the defaults.")] = ()
     unprotect: Annotated[tuple[Protection, ...], doc("Default protections to lift.", may_be_blank=True)] = ()
@@ -69,6 +71,11 @@ class Rule(RuleKeys, frozen=True, kw_only=True):
     @cached_property
     def protections(self) -> frozenset[Protection]:
         return self.body.traits.protections.union(self.protect).difference(self.unprotect)
+
+    @cached_property
+    def expression(self) -> Expression | None:
+        """Raises ValueError, but not in a policy that was loaded."""
+        return None if self.when is None else compiled(self.when)
 
     @property
     def acts(self) -> bool:

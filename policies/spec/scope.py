@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from policies.records.base import Kind, Labelled, Record, Source
+from policies.records.marks import Markable
+from policies.base.causes import Cause, Doubt
+from policies.records.base import Kind, Record, Source
 from policies.records.core import NAMESPACES, NODES
 from policies.spec.keys import Filter
 from policies.spec.policy import Rule
-from policies.spec.verdict import Skip
+from policies.spec.verdict import Hold, Skip
 from policies.store.view import View
+
+_WHEN_IS_FALSE = Skip("`when` is false")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -29,8 +33,8 @@ def covers_owners(wanted: Filter, kinds: Collection[Kind]) -> bool:
     return not wanted.include or any(kind.is_named(*wanted.include) for kind in kinds)
 
 
-def outside_own_scope(rule: Rule, record: Labelled) -> Skip | None:
-    """The part of the scope that the object alone answers."""
+def outside_own_scope(rule: Rule, record: Markable) -> Skip | None:
+    """The part of the scope that the object alone answers. A `when` without an answer does not exclude it."""
     if rule.namespaces and not covers_namespace(rule.namespaces, record.namespace):
         return Skip("its namespace is outside `namespaces`")
     if rule.owner_kinds and not covers_owners(rule.owner_kinds, [ref.kind for ref in record.owners]):
@@ -39,7 +43,20 @@ def outside_own_scope(rule: Rule, record: Labelled) -> Skip | None:
         return Skip("its labels do not match `selector`")
     if rule.annotation_selector and not rule.annotation_selector.matches(record.annotations):
         return Skip("its annotations do not match `annotationSelector`")
-    return None
+    return _WHEN_IS_FALSE if rule.when and answer_to(rule, record) is False else None
+
+
+def answer_to(rule: Rule, record: Markable) -> bool | str | None:
+    """To the rule's `when`: true, false or what went wrong. None until the object is read again."""
+    return record.answers.get(rule.expression.key) if rule.expression else True
+
+
+def unanswered(rule: Rule, record: Markable) -> Hold | None:
+    """For an object that the rule would claim, if `when` were true."""
+    answer = answer_to(rule, record)
+    if answer is None:
+        raise Doubt(Cause.SYNCING, "`when` has yet to be answered for it")
+    return Hold(Cause.MALFORMED, f"`when` has no answer for it: {answer}") if isinstance(answer, str) else None
 
 
 def scope_reads(rule: Rule) -> Iterator[Source[Record]]:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 
 import msgspec
 
+from policies.expressions.questions import Questions
 from policies.base.causes import Cause
 from policies.base.names import DEFAULT_NAME
 from policies.records.base import OwnerRef, Record, Source
@@ -50,6 +51,7 @@ class Cluster:
         # Owners that are not cached: None if the server said that it is gone, else why it is in doubt.
         # By UID, then by the whole reference and its namespace: a reference can be copied or made up.
         self.looked_up: dict[str, dict[tuple[str, OwnerRef], str | None]] = {}
+        self.questions = Questions()  # whoever fills a table decodes with it
         self.marks = MarkMemory()
         self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
         self.widening: str | None = None  # why the widening brake holds everything

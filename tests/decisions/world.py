@@ -2,6 +2,7 @@
 
 import orjson
 
+from policies.decision.expressions import asked_by
 from policies.base.times import format_time
 from policies.decision.decide import decide
 from policies.formats.policy.load import load_policy
@@ -96,7 +97,15 @@ class World:
             for missing in self.view.missing_owners:
                 missing.answered(self.cluster, None)
 
+    def answer_for(self, policy):
+        """Reads everything again that the policy has a new expression for."""
+        for source in self.cluster.questions.add(asked_by(policy)) & self.cluster.tables.keys():
+            for (kind, _), manifest in self.manifests.items():
+                if kind == source.kind:
+                    self._store(self.cluster.tables[source], manifest)
+
     def decide(self, manifest, policy, now=NOW):
+        self.answer_for(policy)
         if self.manifests.get((_kind(manifest), key_of(manifest))) is not manifest:
             self.put(manifest)
         return self.ask(lambda view: decide(self.cluster.pods.records[key_of(manifest)], view, policy, now))
@@ -105,7 +114,7 @@ class World:
         return [table for source, table in self.cluster.tables.items() if source.kind == _kind(manifest)]
 
     def _store(self, table, manifest):
-        return self.cluster.swap(table, key_of(manifest), table.source.decode(orjson.dumps(manifest)))
+        return self.cluster.swap(table, key_of(manifest), self.cluster.questions.decode(table.source, orjson.dumps(manifest)))
 
 
 def verdict(manifest, policy, *others, now=NOW):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from controller.cli.inputs import Chosen
 from controller.cli.views import phrases
 from controller.plan.advice import advise
@@ -10,6 +12,8 @@ from controller.plan.brakes import BrakeStatus
 from controller.plan.explanation import Explanation
 from controller.plan.notes import PAUSED
 from controller.terminal import Column, Screen
+from policies.records.marks import Markable
+from policies.spec.scope import answer_to
 from policies.base.causes import Cause
 from policies.base.names import MARKED
 from policies.base.times import format_time
@@ -57,7 +61,7 @@ def _label(pod: Pod, name: str) -> str:
 
 
 def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> Iterator[tuple[str, str]]:
-    pod, verdict, _, gangs, first = explanation
+    pod, verdict, _, gangs, first, unheeded = explanation
     yield "Why", verdict.reason
     if verdict.rule:
         yield "Rule", verdict.rule
@@ -66,6 +70,12 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
     if (due := verdict.removal_time) is not None:
         yield "Due", _moment(due, at)
         yield "Clock", verdict.clock or ""
+    rule = next((rule for rule in chosen.policy.rules if rule.name == verdict.rule), None)
+    if rule and rule.schedule:
+        opens, closes = rule.schedule.window(at)
+        now = f"the next opens {_moment(opens, at)}" if at < opens else f"open until {_moment(closes, at)}"
+        yield "Window", f"{rule.schedule}; {now}"
+    yield from (("Ignored", text) for text in unheeded)
     if first:
         yield "Next", phrases.handed_on(first)
     elif verdict.write:
@@ -84,6 +94,8 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
 
 def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tuple[str, str, str]]:
     for rule, outcome in explanation.trace:
+        if rule.when and isinstance(pod := explanation.pod, Markable) and answer_to(rule, pod) is True:
+            outcome = replace(outcome, reason=f"`when` is true; {outcome.reason}")
         if isinstance(outcome, Skip):
             until = f" (until {_moment(outcome.again, at)})" if outcome.again else ""
             yield rule.name, "skips", outcome.reason + until
@@ -98,7 +110,7 @@ def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tu
 def print_explanation(
     explanation: Explanation, chosen: Chosen, at: float, name: str, brakes: BrakeStatus
 ) -> None:
-    screen, (pod, verdict, trace, _, _) = Screen(), explanation
+    screen, (pod, verdict, trace, *_) = Screen(), explanation
     screen.text(*_headline(pod.key, verdict, at))
     if chosen.paused:
         screen.text(PAUSED, "yellow")

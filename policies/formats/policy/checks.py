@@ -11,6 +11,7 @@ from policies.spec.policy import SELECTORS, Policy, Rule
 from policies.spec.problems import LABEL_VALUE, Problems, empty_keys, selector_problems, under
 
 NAMESPACE_PATTERN = re.compile(r"[-a-z0-9*]{1,63}")
+_MOST_EXPRESSIONS = 32  # each is answered for every pod
 
 
 def _listed(wanted: Filter) -> dict[str, tuple[str, ...]]:
@@ -75,6 +76,10 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
     for key, selector in zip(SELECTORS, rule.selectors, strict=True):
         if selector:
             yield from under((key,), selector_problems(selector, annotations=key == "annotationSelector"))
+    try:
+        _ = rule.expression
+    except ValueError as error:
+        yield ("when",), f"`when` {error}"
     if rule.schedule:
         if not rule.body.traits.removal:
             cause = "it holds at all times. Give the schedule to the rules that remove"
@@ -95,7 +100,11 @@ def problems(policy: Policy) -> Problems:
     yield from under(("owners",), owners_problems(policy.owners))
     declared = {entry.kind for entry in policy.owners if entry.kind}
     names: set[str] = set()
+    expressions: set[str | None] = {None}
     for index, rule in enumerate(policy.rules):
+        expressions.add(rule.when)
+        if len(expressions) > _MOST_EXPRESSIONS + 1:
+            yield ("rules", index, "when"), f"a policy may have {_MOST_EXPRESSIONS} different expressions"
         yield from under(("rules", index), _rule(rule, declared))
         if rule.name in names:
             yield ("rules", index, "name"), f"an earlier rule is also named {rule.name}; names must differ"

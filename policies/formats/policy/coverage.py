@@ -70,6 +70,8 @@ def _implies(one: Requirement, other: Requirement) -> bool:
 
 
 def covers_selectors(wide: Rule, narrow: Rule) -> bool:
+    if wide.when not in (None, narrow.when):
+        return False
     # Even an empty node selector leaves out the pods that are on no node.
     return (not wide.node_selector or bool(narrow.node_selector)) and all(
         any(_implies(have, need) for have in (mine or Selector()).requirements())
