@@ -7,12 +7,13 @@ from typing import Self
 from controller.plan.plan import Plan, make_plan
 from controller.plan.snapshot import Snapshot
 from policies.base.words import relative
-from policies.decision.changes import braked_reason, widens
+from policies.decision.changes import Foresight, braked_reason, widens
 from policies.decision.outage import SETTLING, assess, watches_nodes
 from policies.formats.policy.dump import approval, policy_hash
 from policies.formats.state import StateRecord
 from policies.records.core import NODES
 from policies.spec.policy import Policy
+from policies.spec.verdict import Verdict
 from policies.store.cluster import Outage
 
 
@@ -35,7 +36,7 @@ class BrakeStatus:
         if isinstance(found, StateRecord):
             self.stored, cluster.evictions = found, found.state.last_evictions(self._at)
             if found.problem:
-                self.notes.append(f"The state record {found.key} is ignored: {found.problem}.")
+                self.notes.append(f"The state record {found.key} cannot be relied on: {found.problem}.")
         if any(watches_nodes(rule, self._policy) for rule in self._policy.rules):
             await self._assess_outage()
         return self
@@ -61,8 +62,19 @@ class BrakeStatus:
         return plan
 
     def compare(self, old: Plan, new: Plan) -> None:
-        pairs = zip(old.pods, new.pods, strict=True)
-        self._judge(sum(widens(before.verdict, after.verdict, self._at) for before, after in pairs))
+        """Counts as `run` does. Making the plans has fetched all that this reads."""
+        before, after = (Foresight(self._snapshot.cluster, plan.policy, self._at) for plan in (old, new))
+        removed = (
+            (pod, fate)
+            for pod, _ in new.pods
+            if isinstance(fate := after.fate(pod), Verdict) and fate.removal_time is not None
+        )
+        self._judge(
+            sum(
+                not isinstance(was := before.fate(pod), Verdict) or widens(was, fate, self._at)
+                for pod, fate in removed
+            )
+        )
 
     def _judge(self, widened: int) -> None:
         policy, self.widened = self._policy, widened

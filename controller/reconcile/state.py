@@ -29,13 +29,22 @@ from policies.formats.state import (
 )
 from policies.spec.limits import Limits
 from policies.spec.policy import Policy
-from policies.store.cluster import Cluster, Outage
+from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.topics import LastEviction, Topic
 from queues.quota import Limit, Quota
 
 _REREAD_EVERY = 30.0  # to notice that it was lost or damaged
 _TICK = 0.2
 _RETRY = 2.0
+
+
+def _stricter(own: EvictionHistory, other: EvictionHistory) -> EvictionHistory:
+    at, active, strikes = (
+        max(own.at, other.at),
+        max(own.active, other.active),
+        max(own.strikes, other.strikes),
+    )
+    return replace(own, at=at, active=active, strikes=strikes)
 
 
 class StateKeeper:
@@ -57,7 +66,9 @@ class StateKeeper:
         self._name, self._turn = state_name(cluster.name), asyncio.Lock()
         self._changes = self._saved = 0  # the record has the first `_saved` changes
         self._adoptions = 0  # times that it brought news from another process
-        self._written: StateRecord | None = None  # by this process, while it has led without a break
+        self._wrote = False  # this process has written it, and has led without a break since
+        self._unanswered: StoredState | None = None  # a write that may have happened
+        self._counted: tuple[Window, ...] = ()  # the record's removals that the quota has been given
         self._dumped: tuple[Policy, str] | None = None
 
     @property
@@ -70,7 +81,7 @@ class StateKeeper:
 
     def stepped_down(self) -> None:
         """The next leader's writes are then no tampering."""
-        self._written = None
+        self._wrote = False
 
     async def refresh(self) -> None:
         async with self._turn:
@@ -116,42 +127,62 @@ class StateKeeper:
             return
         if not isinstance(found, StateRecord):
             raise ServerError(200, "the state record is no ConfigMap")
-        if self.stored is None or found.version != self.stored.version:
+        stored = self.stored
+        if stored and found.version == stored.version:
+            return
+        if not found.problem and found.state in (stored and stored.state, self._unanswered):
+            self.stored = found  # only its metadata has changed, or the write was this process's own
+        else:
             self._adopt(found)
+        self._unanswered = None
 
     def _adopt(self, found: StateRecord) -> None:
         """Adds what it says to what this process knows, so that it can only hold podsweep back."""
-        cluster, now, limits = self._cluster, time.time(), self._limits()
-        tampered = self.stored is not None and self.stored is self._written
+        now, before = time.time(), self.stored.state if self.stored else StoredState()
         self.stored, self.accepted = found, self.accepted or found.accepted
         self._adoptions += 1
-        if found.newer and found.problem:
-            self._in_memory(found.problem)
-        elif found.problem or tampered:
-            self._report(f"{found.problem or 'someone else has changed it'}; it is written again")
+        # The policy in force may be braked, or yet to be reloaded, and must not cut the stored counts short.
+        limits = [self._limits(), *([found.accepted.limits] if found.accepted else [])]
+        limits.sort(key=lambda each: -each.window)
+        problem = found.problem or ("someone else has changed it" if self._wrote else None)
+        if not problem and found.state.is_ahead(now, limits[0].window):
+            problem = "it has times in the future"
+        if problem and found.newer:
+            self._in_memory(problem)
+        elif problem:
+            self._report(f"{problem}; it is written again")
             self.changed()
-        known = {window.bucket: window.removals for window in self._windows(now)}
-        for window in found.state.windows:
-            if draw := limits.on_bucket(window.bucket):
-                others = Counter(window.removals) - Counter(known.get(window.bucket, {}))
-                ages = (
-                    now - min(at, math.ceil(now + draw.window))
-                    for at in sorted(others, reverse=True)
-                    for _ in range(others[at])
-                )
-                self._quota.backfill(Limit(*draw), islice(ages, draw.allowed))
-        for workload, history in found.state.last_evictions(now).items():
-            if workload not in cluster.evictions or cluster.evictions[workload].at < history.at:
-                cluster.evictions.pop(workload, None)
-                cluster.evictions[workload] = history
-                self._announce(LastEviction(workload))
+        self._adopt_windows(found.state.windows, limits, now)
+        self._adopt_evictions(found.state.last_evictions(now), before.evictions)
+
+    def _adopt_windows(self, windows: tuple[Window, ...], limits: list[Limits], now: float) -> None:
+        # The quota also has this process's removals that are yet to be stored, which are not the record's.
+        found, counted, held = (
+            {window.bucket: Counter(window.removals) for window in each}
+            for each in (windows, self._counted, self._windows(now))
+        )
+        for bucket, removals in found.items():
+            if draw := next(filter(None, (each.on_bucket(bucket) for each in limits)), None):
+                others = removals - (counted.get(bucket, Counter()) & held.get(bucket, Counter()))
+                latest = max(in_slots([now], draw.window))
+                self._quota.backfill(Limit(*draw), (now - min(at, latest) for at in others.elements()))
+        self._counted = windows
+
+    def _adopt_evictions(self, found: dict[str, EvictionHistory], before: dict[str, EvictionHistory]) -> None:
+        evictions = self._cluster.evictions
+        for workload, history in found.items():
+            if (known := evictions.get(workload)) == history:
+                continue
+            evictions.pop(workload, None)
+            is_own = known and (self._wrote or known != before.get(workload))
+            evictions[workload] = _stricter(known, history) if known and is_own else history
+            self._announce(LastEviction(workload))
 
     async def _write(self) -> None:
         changes, stored = self._changes, self.stored
         if not (stored and stored.newer):
-            body = state_config_map(
-                self._cluster.name, self._snapshot(time.time()), stored.version if stored else ""
-            )
+            state = self._snapshot(time.time())
+            body = state_config_map(self._cluster.name, state, stored.version if stored else "")
             method, path = ("PUT", self._path(self._name)) if stored else ("POST", self._path(None))
             try:
                 reply = STATE_RECORDS.decode(await self._client.request(method, path, body=body))
@@ -162,20 +193,22 @@ class StateKeeper:
                         self._adoptions += 1
                         return
                 self._in_memory(str(error))
+            except KubeError:
+                self._unanswered = state
+                raise
             else:
                 assert isinstance(reply, StateRecord)
-                self.stored = self._written = reply
-                self.problem = None
+                self.stored, self._counted, self._unanswered = reply, state.windows, None
+                self.problem, self._wrote = None, True
         self._saved = changes
 
     def _snapshot(self, now: float) -> StoredState:
         if self.accepted and not (self._dumped and self._dumped[0] is self.accepted):
             self._dumped = self.accepted, dump_policy(replace(self.accepted, approve=None))
         outage = self._cluster.outage
-        if isinstance(outage, Outage):
-            ended = None if outage.until == math.inf else outage.until
-        else:
-            ended = self.stored.state.outage if self.stored else 0.0
+        stored = self.stored.state.last_outage(now) if self.stored else 0.0
+        until = outage.until if isinstance(outage, Outage) else stored
+        ended = None if until == math.inf else until
         recent = list(islice(reversed(self._cluster.evictions.items()), MOST_WORKLOADS))
         policy = self._dumped[1] if self._dumped else None
         return StoredState(policy, self.braked, ended, self._windows(now), dict(reversed(recent)))
@@ -188,7 +221,7 @@ class StateKeeper:
         )
 
     def _in_memory(self, problem: str) -> None:
-        if problem != self.problem:
+        if self.problem is None:
             self.problem = problem
             self._report(f"it is not kept, so a restart forgets `limits` and the accepted policy: {problem}")
 

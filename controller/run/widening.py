@@ -1,7 +1,6 @@
 """The widening brake: counts what a new policy removes anew or sooner, and holds it if that is too much."""
 
 import asyncio
-import copy
 import logging
 import time
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from controller.reconcile.state import StateKeeper
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from policies.base.causes import Cause
-from policies.decision.changes import braked_reason, foresee_fate, widens
+from policies.decision.changes import Foresight, braked_reason, widens
 from policies.decision.needs import judged
 from policies.decision.targets import TARGETS
 from policies.formats.policy.dump import approval, policy_hash
@@ -21,9 +20,7 @@ from policies.formats.state import Braked
 from policies.records.base import Record
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
-from policies.store.cluster import Cluster
 from policies.store.topics import Braking
-from policies.store.view import View
 
 _SLICE = 0.02  # of the event loop at a time; far more than judging gets, so that the count comes first
 _RETRY = 0.1
@@ -73,7 +70,7 @@ class WideningBrake:
 
     async def _synced(self, policy: Policy) -> None:
         tables = self._cluster.tables
-        while any((doubt := tables[source].doubt) and doubt[0] is Cause.SYNCING for source in judged(policy)):  # noqa: ASYNC110
+        while any(tables[source].doubt for source in judged(policy)):  # noqa: ASYNC110
             await asyncio.sleep(_RETRY / 2)
 
     def _current(self, records: list[Record]) -> list[Record]:
@@ -84,33 +81,31 @@ class WideningBrake:
         self, records: list[Record], baselines: list[Policy], policy: Policy
     ) -> tuple[int, list[Record]]:
         """How many are removed anew or sooner, and those of which that cannot be told yet."""
-        olds = [(old, copy.copy(self._cluster)) for old in baselines]
-        for _, cluster in olds:
-            cluster.rankings = {}  # they hold one policy's rules
+        now = time.time()
+        newest, *olds = (Foresight(self._cluster, each, now) for each in (policy, *baselines))
         widened, doubted, pause_at = 0, [], time.monotonic() + _SLICE
         for record in records:
             if time.monotonic() > pause_at:
                 await asyncio.sleep(0)
                 pause_at = time.monotonic() + _SLICE
-            now = time.time()
-            new = self._fate(record, self._cluster, policy, now)
+            new = self._fate(record, newest, in_force=True)
             if new and new.removal_time is None:
                 continue
-            before = [self._fate(record, cluster, old, now) for old, cluster in olds] if new else []
+            before = [self._fate(record, old, in_force=False) for old in olds] if new else []
             if new and any(old and widens(old, new, now) for old in before):
                 widened += 1
             elif not (new and all(before)):
                 doubted.append(record)
         return widened, doubted
 
-    def _fate(self, record: Record, cluster: Cluster, policy: Policy, now: float) -> Verdict | None:
+    def _fate(self, record: Record, foresight: Foresight, *, in_force: bool) -> Verdict | None:
         """None while something that it depends on is being fetched."""
-        verdict = foresee_fate(record, view := View(cluster), policy, now)
-        if verdict.cause is not Cause.SYNCING or verdict.removal_time is not None:
-            return verdict
-        self._cache.supply(view)
+        found = foresight.fate(record)
+        if isinstance(found, Verdict):
+            return found
+        self._cache.supply(found)
         # Owners are looked up only for the policy in force. Under another, the object counts as staying.
-        return _UNKNOWN if view.missing_owners and cluster is not self._cluster else None
+        return _UNKNOWN if found.missing_owners and not in_force else None
 
     def _hold(self, reason: str | None, uncounted: set[str]) -> None:
         if (reason, uncounted) != (self._cluster.widening, self._cluster.uncounted):

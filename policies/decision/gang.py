@@ -281,3 +281,12 @@ def decide_gang(
         return decision._replace(again=earlier(decision.again, hold.again)) if hold else decision
     except Doubt as doubt:
         return _in_doubt(key, rule, doubt, view)
+
+
+def decide_as_keeper(key: GangKey, view: View, policy: Policy, now: float) -> GangDecision:
+    """As the controller that keeps the record sees it: without a gap, so that its clock stands."""
+    try:
+        last = recall(key, view)
+    except Doubt:
+        last = None
+    return decide_gang(key, view, policy, now, last)

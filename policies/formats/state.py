@@ -24,13 +24,17 @@ VERSION = "1"
 MOST_WORKLOADS = 1000
 # Removals are counted in this many slots a window, each at its slot's end.
 _SLOTS = 64
+_MOST_REMOVALS = 1_000_000  # each is held in memory
+_SKEW = 60.0  # a time further ahead than this comes from a wrong clock
+
+_Second = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
 class Window(msgspec.Struct, frozen=True):
     """The removals that still count against one bucket of `limits`."""
 
     bucket: tuple[str, str, str]
-    removals: dict[int, Annotated[int, msgspec.Meta(ge=1)]]  # by time
+    removals: dict[_Second, Annotated[int, msgspec.Meta(ge=1)]]  # by time
 
 
 class Braked(msgspec.Struct, frozen=True):
@@ -45,6 +49,15 @@ class StoredState(msgspec.Struct, frozen=True, omit_defaults=True):
     windows: tuple[Window, ...] = ()
     evictions: dict[str, EvictionHistory] = {}  # by workload, oldest first
 
+    def is_ahead(self, now: float, window: float) -> bool:
+        """Whether it has a time that no podsweep with a right clock would have stored by `now`."""
+        times = (
+            (self.outage or 0.0) - SETTLING,
+            *(each.at for each in self.evictions.values()),
+            *(at - window for each in self.windows for at in each.removals),
+        )
+        return max(times) > now + _SKEW
+
     def last_outage(self, now: float) -> float:
         """As `Outage.until`."""
         return math.inf if self.outage is None else min(self.outage, now + SETTLING)
@@ -56,7 +69,7 @@ class StoredState(msgspec.Struct, frozen=True, omit_defaults=True):
 class StateRecord(Record, frozen=True, gc=False):
     state: StoredState
     accepted: Policy | None
-    problem: str | None = None  # why `state` is empty
+    problem: str | None = None  # why `state` or `accepted` is missing
     newer: bool = False  # it must not be overwritten
 
 
@@ -69,6 +82,14 @@ def _policy(text: str) -> Policy:
     return load_policy(text.encode(), "its policy")
 
 
+def _state(text: str) -> StoredState:
+    state = msgspec.json.decode(text, type=StoredState)
+    removals = sum(sum(window.removals.values()) for window in state.windows)
+    if removals > _MOST_REMOVALS or any(each.strikes < 0 for each in state.evictions.values()):
+        raise ValueError("a count is out of range")
+    return state
+
+
 def _parse(raw: Json) -> StateRecord:
     wire = msgspec.json.decode(raw, type=_ConfigMap)
     data, identity = wire.data or {}, wire.metadata.record()
@@ -76,11 +97,12 @@ def _parse(raw: Json) -> StateRecord:
     if version.isascii() and version.isdecimal() and version != VERSION:
         problem = f"it has format {version[:20]}, which only a newer podsweep can read"
         return StateRecord(*identity, StoredState(), None, problem, newer=True)
+    state = StoredState()  # the counts stand even if the policy cannot be read, as after a downgrade
     try:
-        state = msgspec.json.decode(data.get("state", ""), type=StoredState)
+        state = _state(data.get("state", ""))
         return StateRecord(*identity, state, None if state.policy is None else _policy(state.policy))
-    except (ValueError, RecursionError) as error:
-        return StateRecord(*identity, StoredState(), None, f"it is damaged: {error}")
+    except (ValueError, OverflowError, RecursionError) as error:
+        return StateRecord(*identity, state, None, f"it is damaged: {error}")
 
 
 STATE_RECORDS = Source(

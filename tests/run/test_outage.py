@@ -46,6 +46,10 @@ def report(admin, node, status="True"):
     )
 
 
+def is_ready(node):
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in node["status"]["conditions"])
+
+
 @contextmanager
 def kubelets(scene, plane):
     """Gives the set of nodes that are heard from. Those also report their pods Ready."""
@@ -85,6 +89,7 @@ def test_no_running_pod_goes_while_every_kubelet_is_silent_nor_as_they_return(sc
         for node in NODES:  # as real ones, they are not all missed in one instant
             heard.remove(node)
             time.sleep(0.7)
+        eventually(lambda: not any(map(is_ready, scene.admin.list("/api/v1/nodes"))))
         eventually(lambda: run.metric("podsweep_pods_held", reason="outage") == len(NODES))
         assert run.metric("podsweep_brake", brake="outage") == 1
         scene.pod("dead")

@@ -127,7 +127,7 @@ def state(**fields):
 
 FORGED = state(
     policy="apiVersion: podsweep.io/v1\nkind: CleanupPolicy\nrules: [{name: rule-0, finished: {after: 0}}]",
-    windows=[{"bucket": ["evict", "total", ""], "removals": {"1": 10**15}}],
+    windows=[{"bucket": ["evict", "total", ""], "removals": {"1": 1000}}],
 )
 
 
@@ -162,6 +162,88 @@ def test_a_spoilt_record_frees_nothing_and_is_reported(scene, data, said):
         eventually(lambda: "junk" in scene.admin.get(RECORD)["data"]["state"])
 
 
+def store(scene, **fields):
+    scene.admin.create(objects.manifest("v1", "ConfigMap", "podsweep-state", "default", data=state(**fields)))
+
+
+def total(removals):
+    return [{"bucket": ["evict", "total", ""], "removals": {str(at): n for at, n in removals.items()}}]
+
+
+@pytest.mark.parametrize("removals", [{-(10**400): 1}, {10**400: 1}, {2**32: 10**15}])
+def test_absurd_numbers_in_it_crash_nothing(scene, removals):
+    store(scene, windows=total(removals))
+    looping(scene, 1)
+    plan = scene.podsweep.call("plan", "--policy", scene.podsweep.policy_file(FIVE_A_DAY), "-n", scene.ns)
+    assert "it is damaged" in plan.stdout, plan.stderr
+    assert "it is damaged" in scene.once(FIVE_A_DAY).stderr
+
+
+def test_times_in_the_far_future_do_not_hold_every_single_run(scene):
+    future, rules = 2**32, policy({"live": LOOP}, limits={"window": "1s", "evictions": {"total": 1}})
+    scene.once(rules)
+    fields = orjson.loads(scene.admin.get(RECORD)["data"]["state"])
+    scene.admin.patch(RECORD, {"data": state(**fields | {"outage": future, "windows": total({future: 1})})})
+    assert "in the future" in scene.once(rules).stderr
+    assert str(future) not in scene.admin.get(RECORD)["data"]["state"]
+
+
+def test_a_stored_policy_that_cannot_be_read_leaves_the_counts_standing(scene):
+    store(scene, policy="aKeyOfALaterRelease: true", windows=total({int(time.time()): 4}))
+    looping(scene, 3)
+    assert "it is damaged" in scene.once(FIVE_A_DAY).stderr
+    assert len(evictions(scene)) == 1
+
+
+@pytest.mark.parametrize("limits", [{"window": "1d", "evictions": {"total": 0}}, {"window": "1s"}])
+def test_a_braked_edit_of_the_limits_gives_no_fresh_allowance(scene, limits):
+    rules = FIVE_A_DAY | {"brakes": {"widening": 0}}
+    looping(scene, 10)
+    scene.once(rules)
+    scene.pod("dead")
+    fields = orjson.loads(scene.admin.get(RECORD)["data"]["state"])
+    scene.admin.patch(RECORD, {"data": state(**fields | {"windows": total({int(time.time()) - 60: 5})})})
+    scene.once(rules | policy({"live": LOOP}, EAGER, limits=limits), status=1)
+    scene.once(rules)
+    assert len(evictions(scene)) == 5
+
+
+def test_runs_that_overlap_share_one_allowance(scene, proxy):
+    scene.once(FIVE_A_DAY)
+    looping(scene, 12)
+    with proxy.stall("PUT", "/configmaps/"):
+        slow = scene.start(FIVE_A_DAY, kubeconfig=proxy.kubeconfig())
+        eventually(lambda: slow.metric("podsweep_pods_held", reason="limit") >= 7)
+        scene.once(FIVE_A_DAY)
+    eventually(lambda: "someone else" in slow.output() or len(proxy.seen("GET", "/podsweep-state")) > 1)
+    consistently(lambda: len(scene.names()) == 7, 2)
+
+
+def test_a_forged_record_does_not_undo_the_pacing_that_the_process_knows(scene):
+    rules = policy({"live": LOOP})
+    scene.pod("first", **LOOPING)
+    run = scene.start(rules)
+    scene.wait_for()
+    scene.pod("replacement", **LOOPING)
+    eventually(lambda: run.metric("podsweep_pods_held", reason="evicting-does-not-help") == 1)
+    fields = orjson.loads(scene.admin.get(RECORD)["data"]["state"])
+    for history in fields["evictions"].values():
+        history |= {"at": time.time(), "newest": None}
+    scene.admin.patch(RECORD, {"data": state(**fields)})
+    run.set_policy(rules | {"labelOverdue": False})  # has the record read
+    eventually(lambda: "someone else has changed it" in run.output())
+    consistently(lambda: scene.names() == {"replacement"}, 1)
+
+
+def test_an_annotation_that_another_tool_puts_on_it_is_no_tampering(scene):
+    run = scene.start(NARROW)
+    eventually(lambda: scene.admin.find(RECORD))
+    scene.admin.patch(RECORD, {"metadata": {"annotations": {"backup": "done"}}})
+    run.set_policy(NARROW | {"labelOverdue": False})  # has the record read
+    eventually(lambda: "labelOverdue" in scene.admin.get(RECORD)["data"]["state"])
+    assert "state record" not in run.output()
+
+
 def test_a_record_of_version_1_holds_podsweep_back(scene):
     """As this release writes it. Every later one must read it."""
     stored = {
@@ -181,7 +263,7 @@ def test_a_record_of_version_1_holds_podsweep_back(scene):
             }
         },
     }
-    scene.admin.create(objects.manifest("v1", "ConfigMap", "podsweep-state", "default", data=state(**stored)))
+    store(scene, **stored)
     looping(scene, 3)
     assert "state record" not in scene.once(FIVE_A_DAY).stderr
     assert len(evictions(scene)) == 1

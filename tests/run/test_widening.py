@@ -6,8 +6,11 @@ import orjson
 import pytest
 
 from policies.base.times import parse_time
+from tests.gangs.live import gang_policy
 from tests.run.scene import EAGER, policy
 from tests.run.test_failover import leads, pair
+from tests.run.test_live import LOOP, LOOPING
+from tests.support import objects
 from tests.support.waiting import consistently, eventually
 
 BRAKES = {"brakes": {"widening": 5}}
@@ -145,3 +148,48 @@ def test_a_labelled_pod_gets_its_notice_again_when_an_edit_brings_it_forward(sce
     _, renewal, deletion = scene.entries()
     promise = parse_time(renewal.body["metadata"]["annotations"]["podsweep.io/delete-after"])
     assert renewal.received + 1.9 < promise <= deletion.received
+
+
+def gangs(after):
+    body = {"kinds": ["label"], "label": "gang", "minAvailable": 2, "startupGrace": 0, "after": after}
+    return gang_policy(body, **BRAKES)
+
+
+@pytest.mark.parametrize("by", ["reload", "restart"])
+def test_an_edit_that_brings_broken_gangs_forward_is_counted(scene, by):
+    pods = [scene.pod(f"pod-{n}", phase="Running", labels={"gang": f"gang-{n // 2}"}) for n in range(6)]
+    kept, flags = scene.names(), ("--state-namespace", scene.ns)
+    run = scene.start(gangs("1h"), *flags)
+    eventually(lambda: run.metric("podsweep_gangs", state="Armed") == 3)
+    for pod in pods[::2]:
+        scene.admin.patch_status(pod, objects.pod_status(ready=False))
+    eventually(lambda: all(map(scene.mark, pods)))
+    old, new = (scene.podsweep.policy_file(gangs(after)) for after in ("1h", "1s"))
+    if by == "reload":
+        run.set_policy(gangs("1s"))
+    else:
+        run.stop()
+        run = scene.start(gangs("1s"), *flags)
+    braked(run)
+    consistently(lambda: scene.names() == kept, 1)
+    plan = scene.podsweep.call("plan", "--policy", new, "--against", old, "-n", scene.ns, *flags).stdout
+    run.set_policy(approved(plan, gangs("1s")))
+    scene.wait_for()
+
+
+def test_the_count_waits_for_pods_that_may_not_be_listed_for_now(scene, plane):
+    kept = {scene.pod(f"pod-{n}", **LOOPING)["metadata"]["name"] for n in range(6)}
+    rights = ("", "pods/eviction", "create"), ("", "pods", "get list watch patch delete")
+    scene.grant(*rights)
+    limited = plane.kubeconfig("limited")
+    run = scene.start(NARROW, kubeconfig=limited)
+    for role in scene.admin.list(scene.admin.collection("rbac.authorization.k8s.io/v1", "Role", scene.ns)):
+        scene.admin.delete(role)
+    plan = ("plan", "--policy", run.policy_file, "-n", scene.ns)
+    eventually(lambda: scene.podsweep.call(*plan, kubeconfig=limited).returncode)
+    run.set_policy(policy({"live": LOOP}, brakes={"widening": 5, "outage": False}))
+    eventually(lambda: run.metric("podsweep_watches", state="forbidden"))
+    untouched(scene, kept)
+    scene.grant(*rights)
+    eventually(lambda: run.metric("podsweep_brake", brake="widening") == 1 or scene.names() != kept)
+    assert scene.names() == kept
