@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
-from policies.decision.changes import handed_on
+from policies.decision.changes import Foresight, handed_on
 from policies.decision.decide import Trace, decide
-from policies.decision.gang import GangReport
-from policies.decision.gang_reports import foresee
+from policies.decision.gang import GangReport, decide_as_keeper
 from policies.gangs.membership import keys_of
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
@@ -39,11 +38,13 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
         return (then, later, verdict) if then else (verdict, trace, None)
 
     def reports_of(key: GangKey, view: View) -> tuple[GangReport, ...]:
-        return foresee(key, view, policy, at)
+        return decide_as_keeper(key, view, policy, at).reports
 
     verdict, trace, first = await snapshot.ask(pod, traced)
     reports = await snapshot.ask_each(dict.fromkeys(keys_of(pod, policy)), reports_of)
     gangs = [*chain.from_iterable(reports)]
+    if gangs:
+        verdict = Foresight(snapshot.cluster, policy, at).as_member(pod, verdict)
     return Explanation(pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first)
 
 

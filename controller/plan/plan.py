@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from controller.plan.snapshot import Snapshot
 from policies.base.causes import Cause
-from policies.decision.changes import handed_on
+from policies.decision.changes import Foresight, handed_on
 from policies.decision.decide import decide
 from policies.decision.gang import GangReport
 from policies.decision.gang_reports import gangs, in_order
@@ -123,7 +123,9 @@ async def make_plan(snapshot: Snapshot, policy: Policy, at: float) -> Plan:
     services = await _services(snapshot, policy, at, pods) if takes(policy, REPLICA_SERVICES) else []
     reports = await _gangs(snapshot, policy, at)
     held = {key: found for key, found in reports.items() if any(map(_is_held, found))}
-    for place, (pod, verdict) in enumerate(pods if held else ()):
-        found = chain.from_iterable(held.get(key, ()) for key in keys_of(pod, policy))
-        pods[place] = Entry(pod, with_its_gang(verdict, found))
+    foresight = Foresight(snapshot.cluster, policy, at)
+    for place, (pod, verdict) in enumerate(pods if reports else ()):
+        if keys := tuple(keys_of(pod, policy)):
+            found = chain.from_iterable(held.get(key, ()) for key in keys)
+            pods[place] = Entry(pod, with_its_gang(foresight.as_member(pod, verdict), found))
     return Plan(policy, at, pods, services, in_order(reports), labelled_first)

@@ -83,6 +83,13 @@ class Foresight:
         verdict = handed_on(record, verdict, view, policy, at) or verdict
         return view if verdict.removal_time is None and _awaits_fetch(view) else verdict
 
+    def as_member(self, pod: Record, verdict: Verdict) -> Verdict:
+        """`verdict` goes by the gang's stored record, whose due time another policy may have set."""
+        if verdict.removal_time is None:
+            return verdict
+        fate = self.fate(pod)
+        return fate if isinstance(fate, Verdict) and fate.removal_time is not None else verdict
+
     def _advance(self, key: GangKey) -> View | None:
         """Members go by their gang's record, so this policy has to have its say on that first."""
         decision = decide_as_keeper(key, view := View(self._cluster), self._policy, self._at)

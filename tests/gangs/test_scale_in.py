@@ -118,7 +118,8 @@ def test_a_scale_in_that_the_cache_has_missed_terminates_nothing(live, admin, pr
 def test_a_gang_whose_owner_may_not_be_read_is_only_reported(live, admin, plane, clones):
     for namespace in (live.namespace, live.state_namespace):
         Scene(admin, live.audit, namespace, None).grant(("", "*", "*"))
-    running = live.start(gang_policy(clones.rule, owners=DECLARED), kubeconfig=plane.kubeconfig("limited"))
+    policy = gang_policy(clones.rule, owners=DECLARED, brakes={"outage": False})
+    running = live.start(policy, kubeconfig=plane.kubeconfig("limited"))
     live.reaches("Armed")
     admin.delete(clones.first[0])
     assert "scaled in: no permission" in eventually(lambda: live.events("GangBroken"))[0]["message"]

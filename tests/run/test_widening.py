@@ -173,6 +173,7 @@ def test_an_edit_that_brings_broken_gangs_forward_is_counted(scene, by):
     braked(run)
     consistently(lambda: scene.names() == kept, 1)
     plan = scene.podsweep.call("plan", "--policy", new, "--against", old, "-n", scene.ns, *flags).stdout
+    assert all(name in plan for name in kept)
     run.set_policy(approved(plan, gangs("1s")))
     scene.wait_for()
 
