@@ -115,9 +115,11 @@ class Unmarker:
             await self._client.request(method, path, body=body, content_type=content_type, accept=accept)
         except NotFound:
             return False
-        except (Conflict, Overloaded):
+        except (Conflict, Overloaded) as error:
             if attempts == 1:
                 raise
+            if isinstance(error, Overloaded):
+                await asyncio.sleep(error.retry_after)
             # A list, whose selector asks again whose it is, and which needs no further permission.
             fresh = await self._list(leftovers, record.namespace, record.name)
             return bool(fresh) and await self._clear(leftovers, fresh[0], attempts - 1)

@@ -30,9 +30,16 @@ Params = Mapping[str, str]
 
 _CONNECT_TIMEOUT = 10.0
 _STREAM_START_TIMEOUT = 20.0
-_LONGEST_SLOW_DOWN = 10.0
+_LONGEST_RETRY_AFTER = 10.0
 _READ_ATTEMPTS = 3
+_READ_WAIT = tenacity.wait_random_exponential(multiplier=0.2, min=0.1)
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+
+
+def asked_to_wait(state: tenacity.RetryCallState) -> float:
+    """Only the request that got a 429 waits: one kind's storage can answer so while all else is well."""
+    error = state.outcome and state.outcome.exception()
+    return error.retry_after if isinstance(error, Overloaded) else 0.0
 
 
 def _cause(error: Exception) -> str:
@@ -95,7 +102,6 @@ class Client:
         self._credentials = credentials
         self._tls_name = tls_name
         self._observe = observe
-        self._quiet_until = 0.0
 
     async def request(
         self,
@@ -108,13 +114,12 @@ class Client:
         accept: str = JSON,
         timeout: float = 30.0,
         guard: Guard | None = None,
-        urgent: bool = False,
         largest: int | None = None,
     ) -> bytes:
         """One attempt; only a 401 is tried again, once, and only with new credentials.
 
         `path` is already quoted, as `Resource.path` gives it. `body` is sent as JSON, or as it is if bytes.
-        `guard` is asked just before the bytes go out. An `urgent` request does not wait out a slow-down.
+        `guard` is asked just before the bytes go out.
         An answer of more than `largest` bytes raises `TooLarge`.
         """
         content = b"" if body is None else body if isinstance(body, bytes) else orjson.dumps(body)
@@ -122,8 +127,6 @@ class Client:
         def payload() -> _GuardedBody | None:
             return _GuardedBody(content, content_type, guard) if method != "GET" or guard else None
 
-        if not urgent:
-            await self._slow_down()
         async with self._exchange(method, path, params, payload, accept, timeout) as (response, _):
             if largest is None:
                 return await response.read()
@@ -134,22 +137,29 @@ class Client:
             return answer.getvalue()
 
     async def read(
-        self, path: str, *, params: Params | None = None, accept: str = JSON, timeout: float = 30.0
+        self,
+        path: str,
+        *,
+        params: Params | None = None,
+        accept: str = JSON,
+        timeout: float = 30.0,
+        largest: int | None = None,
     ) -> bytes:
         """A GET that outlasts a brief failure."""
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type((Unreachable, Overloaded, ServerError)),
             stop=tenacity.stop_after_attempt(_READ_ATTEMPTS) | tenacity.stop_after_delay(timeout),
-            wait=tenacity.wait_random_exponential(multiplier=0.2, min=0.1),
+            wait=lambda state: max(_READ_WAIT(state), asked_to_wait(state)),
             reraise=True,
         )
-        return await retrying(self.request, "GET", path, params=params, accept=accept, timeout=timeout)
+        return await retrying(
+            self.request, "GET", path, params=params, accept=accept, timeout=timeout, largest=largest
+        )
 
     async def stream(
         self, path: str, *, params: Params, accept: str, idle: float
     ) -> AsyncGenerator[list[bytes], None]:
         """Yields no lines once the server has accepted, then whole lines as they come."""
-        await self._slow_down()
         exchange = self._exchange("GET", path, params, lambda: None, accept, min(idle, _STREAM_START_TIMEOUT))
         async with exchange as (response, deadline):
             loop = asyncio.get_running_loop()
@@ -170,10 +180,6 @@ class Client:
                 unfinished.append(rest)
             if any(unfinished):
                 raise Unreachable(f"the watch on {self.server} ended in the middle of an event")
-
-    async def _slow_down(self) -> None:
-        if (wait := self._quiet_until - asyncio.get_running_loop().time()) > 0:
-            await asyncio.sleep(wait)
 
     @asynccontextmanager
     async def _exchange(
@@ -200,8 +206,9 @@ class Client:
                 async with response:
                     if response.status >= 300:
                         error = failure(response.status, await response.read())
-                        if isinstance(error, Overloaded):
-                            self._note_overload(response.headers.get("Retry-After", ""))
+                        seconds = response.headers.get("Retry-After", "")
+                        if isinstance(error, Overloaded) and seconds.isdecimal():
+                            error.retry_after = min(float(seconds), _LONGEST_RETRY_AFTER)
                         raise error
                     yield response, deadline
         except TimeoutError:
@@ -234,10 +241,6 @@ class Client:
             if self._observe and not (body and body.withheld):
                 self._observe(method, code, time.perf_counter() - started)
         return response
-
-    def _note_overload(self, retry_after: str) -> None:
-        seconds = min(float(retry_after), _LONGEST_SLOW_DOWN) if retry_after.isdecimal() else 1.0
-        self._quiet_until = max(self._quiet_until, asyncio.get_running_loop().time() + seconds)
 
 
 @asynccontextmanager

@@ -83,7 +83,9 @@ class BudgetRefusal(ApiError):
 
 
 class Overloaded(ApiError):
-    """The server asks for fewer requests."""
+    """The server asks for fewer requests of this sort. That says nothing of any other sort."""
+
+    retry_after = 1.0  # seconds
 
 
 class ServerError(ApiError):

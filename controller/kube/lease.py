@@ -158,7 +158,7 @@ class Elector:
 
     async def _get(self) -> _Lease | None:
         try:
-            return parse(await self._client.request("GET", self._path, urgent=True), _Lease)
+            return parse(await self._client.request("GET", self._path), _Lease)
         except NotFound:
             return None
 
@@ -167,9 +167,7 @@ class Elector:
         metadata = lease.metadata if lease else msgspec.Raw(msgspec.json.encode({"name": self._name}))
         method, path = ("PUT", self._path) if lease else ("POST", self._collection)
         try:
-            await self._client.request(
-                method, path, body=msgspec.json.encode(_Lease(metadata, spec)), urgent=True
-            )
+            await self._client.request(method, path, body=msgspec.json.encode(_Lease(metadata, spec)))
         except Conflict:
             return False
         return True

@@ -17,7 +17,7 @@ import msgspec
 import tenacity
 
 from controller.kube.answers import event_failure, parse
-from controller.kube.client import JSON, METADATA, Client
+from controller.kube.client import JSON, METADATA, Client, asked_to_wait
 from controller.kube.errors import Expired, Forbidden, KubeError, NoSuchResource
 from controller.kube.listing import Query, list_pages
 from controller.kube.resources import Resource
@@ -78,7 +78,7 @@ class _Versioned(msgspec.Struct, frozen=True):
 
 def _backoff(state: tenacity.RetryCallState) -> float:
     forbidden = state.outcome and isinstance(state.outcome.exception(), Forbidden)
-    return (_FORBIDDEN_WAIT if forbidden else _OUTAGE_WAIT)(state)
+    return max((_FORBIDDEN_WAIT if forbidden else _OUTAGE_WAIT)(state), asked_to_wait(state))
 
 
 async def drop_all(sink: Sink[T], keys: Iterable[str]) -> None:

@@ -2,7 +2,6 @@ import asyncio
 import base64
 import itertools
 import ssl
-import time
 from functools import partial
 
 import aiohttp
@@ -181,19 +180,23 @@ async def test_the_guard_holds_however_aiohttp_sends_a_body(plane, admin, ns, mo
     assert (isinstance(error, errors.Withheld | errors.Unreachable), admin.find(stays)) == (True, stays)
 
 
-async def test_overload_slows_all_but_urgent_requests_and_the_guard_comes_after(client, proxy):
-    proxy.answer(429, times=1, retry_after=2)
-    started = time.monotonic()
-    with pytest.raises(errors.Overloaded):
-        await client.request("GET", "/version")
-    allowed = True
-    write = asyncio.create_task(client.request("DELETE", PODS.path("default", "p"), guard=lambda: allowed))
-    await client.request("GET", "/version", urgent=True)
-    assert not write.done()
-    allowed = False
-    with pytest.raises(errors.Withheld):
-        await write
-    assert time.monotonic() - started > 1.9
+@pytest.mark.parametrize(("header", "seconds"), [(2, 2), (3600, 10), (None, 1), ("soon", 1)])
+async def test_overload_says_how_long_to_wait(client, proxy, header, seconds):
+    proxy.answer(429, retry_after=header)
+    with pytest.raises(errors.Overloaded) as overload:
+        await client.request("DELETE", PODS.path("default", "p"))
+    assert overload.value.retry_after == seconds
+
+
+async def test_only_the_read_that_was_told_to_wait_does(client, proxy):
+    proxy.answer(429, path="/version", times=1, retry_after=2)
+    told = asyncio.create_task(client.read("/version"))
+    await eventually_async(proxy.seen)
+    await asyncio.sleep(0.1)  # for the answer to arrive
+    await client.read("/api")
+    await told
+    first, other, again = proxy.requests
+    assert (other.path, again.received - first.received >= 2) == ("/api", True)
 
 
 @pytest.mark.parametrize("method", ["DELETE", "PUT", "PATCH", "POST"])
