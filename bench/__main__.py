@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, optimisations, race, reaction, scale
+from bench import growth, optimisations, race, reaction, scale, sick_watches
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -16,11 +16,16 @@ ALL = (
     scale.churn,
     optimisations.headstart,
     optimisations.ranking,
+    sick_watches.unwatchable,
+    sick_watches.bulky,
+    sick_watches.compressed,
+    sick_watches.unserved,
+    sick_watches.silent,
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 
 
-@click.command(epilog="\b\n" + "\n".join(f"{name:9} {each.__doc__}" for name, each in BY_NAME.items()))
+@click.command(epilog="\b\n" + "\n".join(f"{name:11} {each.__doc__}" for name, each in BY_NAME.items()))
 @click.argument("names", nargs=-1, type=click.Choice(list(BY_NAME)))
 @click.option("--rounds", default=3, show_default=True, help="Turns of each contender; medians are printed.")
 def main(names, rounds):

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 
 def memory_mib(pid, field="VmHWM"):
@@ -23,6 +24,15 @@ def seconds_until(predicate, timeout=600, every=0.02):
             raise TimeoutError(f"not within {timeout} s")
         time.sleep(every)
     return time.monotonic() - started
+
+
+def worst_stall(run):
+    """The bound of the highest bucket that holds a sample."""
+    families = text_string_to_metric_families(run.get("/metrics")[1])
+    lags = next(family for family in families if family.name == "podsweep_event_loop_lag_seconds")
+    buckets = {float(sample.labels["le"]): sample.value for sample in lags.samples if "le" in sample.labels}
+    worst = min(bound for bound, count in buckets.items() if count == max(buckets.values()))
+    return f"under {1000 * worst:.0f} ms"
 
 
 def percentile(values, share):

@@ -2,10 +2,8 @@
 
 import time
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from bench.contenders import CRASH_LOOPS
-from bench.measure import cpu_seconds, memory_mib, seconds_until, table
+from bench.measure import cpu_seconds, memory_mib, seconds_until, table, worst_stall
 from bench.stage import ordinary_pod, pod_name, stage
 from tests.run.scene import EAGER, policy
 from tests.support import objects
@@ -13,15 +11,6 @@ from tests.support.proxy import Proxy
 
 _WAITING, _RUNNING = 100_000, 50_000
 _RULES = ({"finished": {"after": "7d"}}, CRASH_LOOPS)
-
-
-def _worst_stall(run):
-    """The bound of the highest bucket that holds a sample."""
-    families = text_string_to_metric_families(run.get("/metrics")[1])
-    lags = next(family for family in families if family.name == "podsweep_event_loop_lag_seconds")
-    buckets = {float(sample.labels["le"]): sample.value for sample in lags.samples if "le" in sample.labels}
-    worst = min(bound for bound, count in buckets.items() if count == max(buckets.values()))
-    return f"under {1000 * worst:.0f} ms"
 
 
 def _timed(action):
@@ -83,7 +72,7 @@ def largest(_):
         rows.append(["Reload, until all are decided again, s", _timed(lambda: _reload(run))])
         rows.append(["Relist, s", _timed(lambda: _relist(run, proxy))])
         rows.append(["Peak memory after both, MiB", memory_mib(run.process.pid)])
-        rows.append(["Longest stall of the event loop", _worst_stall(run)])
+        rows.append(["Longest stall of the event loop", worst_stall(run)])
         renewals = [request.received for request in proxy.seen("PUT", "/leases")]
         rows.append(
             [

@@ -81,7 +81,7 @@ class Unmarker:
         return not self._namespaces or (gang is not None and gang.namespace in self._namespaces)
 
     async def _list(self, leftovers: _Leftovers, namespace: str | None, name: str = "") -> list[Record]:
-        query = replace(leftovers.query, field_selector=name and f"metadata.name={name}")
+        query = replace(leftovers.query, name=name)
         pages = list_pages(self._client, leftovers.resource, namespace, query)
         return [leftovers.source.decode(item) async for page in pages for item in page.items]
 

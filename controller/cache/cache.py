@@ -20,6 +20,8 @@ from policies.store.topics import CaughtUp, MayWrite, Synced, Topic
 from policies.store.view import MissingOwner, View
 from queues.retries import RetryingQueue
 
+_SWEEP_EVERY = 2.0
+
 
 class Reader(Protocol):
     """A reconciler, as the cache sees it."""
@@ -44,11 +46,18 @@ class Cache(Listener):
         resource_of = self.watches.resource_of
         self.lookups = OwnerLookups(client, cluster, lookups, resource_of, self._is_read, self.announce)
         self.confirmations = Confirmations(client, resource_of)
+        self._sweep: asyncio.TimerHandle | None = None
         cluster.watched_since = time.time()
 
     def is_synced_for(self, record: Record | None) -> bool:
-        """Finished pods are synced first. A decision that reads any other pod is in doubt until all are."""
-        return self.cluster.pods.doubt is None or (
+        """Without a record: whether the pods of any namespace are.
+
+        Finished pods are synced first. A decision that reads any other pod is in doubt until all are.
+        """
+        pods = self.cluster.pods
+        if record is None:
+            return pods.doubt is None or None in pods.doubts.values()
+        return pods.doubt_in(record.namespace) is None or (
             self.watches.head_start and isinstance(record, Pod) and record.finished
         )
 
@@ -60,10 +69,10 @@ class Cache(Listener):
 
     def supply(self, view: View) -> None:
         """Starts fetching what a decision lacked. Its key is woken by the topics that it read."""
-        if view.missing_sources:
-            self._drop_idle_watches(view)
         for source in view.missing_sources:
             self.watches.require(source)
+            if source.optional:
+                self._sweep_soon()
         for missing in view.missing_owners:
             self.lookups.ask(missing)
 
@@ -97,12 +106,21 @@ class Cache(Listener):
         if source is PODS:
             self.announce(MayWrite())
 
-    def _drop_idle_watches(self, view: View) -> None:
+    def _sweep_soon(self) -> None:
+        self._sweep = self._sweep or asyncio.get_running_loop().call_later(
+            _SWEEP_EVERY, self._drop_idle_watches
+        )
+
+    def _drop_idle_watches(self) -> None:
         """A pod can name any kind as its owner, so a failing watch lasts only while a pod waits for it."""
-        for source, watch in list(self.watches.running.items()):
-            wanted = Synced(source) in view.reads or self._is_read(Synced(source))
-            if source.optional and watch.sink.state in (Health.ABSENT, Health.FORBIDDEN) and not wanted:
-                self.watches.stop(source)
+        self._sweep = None
+        for source, (sink, informer, _) in list(self.watches.running.items()):
+            if source.optional:
+                failing = (sink.state is Health.ABSENT or informer.error) and Health.FRESH not in sink.states
+                if failing and not self._is_read(Synced(source)):
+                    self.watches.stop(source)
+                else:
+                    self._sweep_soon()
 
     def _is_read(self, topic: Topic) -> bool:
         return any(reader.reads(topic) for reader in self.readers)

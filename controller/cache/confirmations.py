@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.cache.owners import read_identity
-from controller.cache.sink import is_older
 from controller.kube.client import Client
 from controller.kube.errors import Withheld
+from controller.kube.listing import is_older
 from controller.kube.resources import Resource
 from policies.records.base import Record, Source
 from policies.store.topics import CaughtUp

@@ -1,21 +1,17 @@
 """Stores what an informer delivers in one table of the `Cluster`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from controller.cache.room import Room
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
 from controller.kube.informer import Informer
-from controller.kube.listing import Query
-from controller.kube.reflector import Health
+from controller.kube.listing import Query, is_older
+from controller.kube.reflector import Health, Status
 from policies.base.causes import Cause
 from policies.records.base import Record, Source
 from policies.store.cluster import Cluster
 from policies.store.topics import Topic
-
-
-def is_older(version: str, other: str) -> bool:
-    """Versions of one object are ordered where they are numbers, as kube-apiserver's are."""
-    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
 
 
 class Listener:
@@ -35,7 +31,9 @@ class TableSink:
         self.state = Health.LOADING
         # For pods: the finished ones have been listed whole, and the list of the rest has met no failure.
         self.head_start = False
+        self.namespaces: Mapping[str, Status] = {}
         self._cluster = cluster
+        self._room = Room()
         self._listener = listener or Listener()
 
     def put(self, record: Record, listed: bool) -> None:
@@ -43,13 +41,15 @@ class TableSink:
         if old is not None and old.uid == record.uid:
             # A write's reply can be ahead of the watch. A relist is believed: etcd may have been restored.
             echo = (self.head_start or not listed) and is_older(record.version, old.version)
-            if echo or record.version == old.version:
+            if echo or (record == old if listed else record.version == old.version):
                 return
-        topics = self._cluster.swap(self.table, record.key, record)
+        admitted = record if self.source.own_state else self._room.admit(record)
+        topics = self._cluster.swap(self.table, record.key, admitted)
         self._listener.changed(self.source, record.key, topics, urgent=not listed)
 
     def drop(self, key: str) -> None:
-        if key in self.table.records:
+        if old := self.table.records.get(key):
+            self._room.release(old)
             self._listener.changed(self.source, key, self._cluster.swap(self.table, key, None), urgent=True)
 
     def keys(self, namespace: str | None) -> Iterable[str]:
@@ -57,19 +57,29 @@ class TableSink:
             return self.table.records.keys()
         return [key for key, record in self.table.records.items() if record.namespace == namespace]
 
-    def health(self, state: Health, why: str) -> None:
-        kind = self.source.kind
+    @property
+    def states(self) -> list[Health]:
+        """One for each namespace that is watched on its own, or else one for all."""
+        return [status.state for status in self.namespaces.values()] or [self.state]
+
+    def health(self, whole: Status, namespaces: Mapping[str, Status]) -> None:
+        table, (state, why) = self.table, whole
         self.head_start &= state is Health.LOADING and not why
-        doubt = {
+        self.state, self.namespaces, table.served = state, namespaces, state is not Health.ABSENT
+        doubts = self._doubt(whole), {name: self._doubt(status) for name, status in namespaces.items()}
+        if doubts != (table.doubt, table.doubts):
+            table.doubt, table.doubts = doubts
+            self._listener.health_changed(self.source)
+
+    def _doubt(self, status: Status) -> tuple[Cause, str] | None:
+        kind, why = self.source.kind, status.why
+        return {
             Health.FRESH: None,
             Health.LOADING: (Cause.SYNCING, f"the {kind} cache is not synced yet{why and ': '}{why}"),
             Health.STALE: (Cause.SYNCING, f"the {kind} cache is stale: {why}"),
             Health.ABSENT: (Cause.UNREADABLE, f"the cluster does not serve {kind}"),
             Health.FORBIDDEN: (Cause.UNREADABLE, why),
-        }[state]
-        if (state, doubt) != (self.state, self.table.doubt):
-            self.state, self.table.doubt, self.table.served = state, doubt, state is not Health.ABSENT
-            self._listener.health_changed(self.source)
+        }[status.state]
 
 
 def informer_for(
@@ -90,7 +100,7 @@ def informer_for(
         source.kind.name,
         [state_namespace] if source.own_state else namespaces,
         Query(source.label_selector, field_selector, source.metadata_only),
-        source.decode,
+        source.begin,
         sink,
         follow=follow,
     )

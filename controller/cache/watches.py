@@ -2,11 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
-
-import msgspec
 
 from controller.cache.sink import Listener, TableSink, informer_for
 from controller.kube.client import Client
@@ -14,9 +12,10 @@ from controller.kube.discovery import Discovery
 from controller.kube.errors import KubeError, TooLarge
 from controller.kube.informer import Informer
 from controller.kube.listing import Query, list_cached
-from controller.kube.reflector import Health
+from controller.kube.reflector import Health, Status
 from controller.kube.resources import PODS as POD_RESOURCE
 from controller.kube.resources import WELL_KNOWN, Resource
+from controller.kube.slices import Slices
 from controller.logs import log
 from policies.base.names import MARKED
 from policies.records.base import Record, Source
@@ -47,6 +46,7 @@ class Watches:
         self._client, self._cluster, self._namespaces = client, cluster, namespaces
         self._tasks, self._listener = tasks, listener
         self._discovery = Discovery(client)
+        self._scopes: Sequence[str | None] = namespaces or (None,)
         self._has_live_pods = False
         self._search: asyncio.Task[None] | None = None
         self.running: dict[Source[Record], Watch] = {}
@@ -81,7 +81,7 @@ class Watches:
     def loading(self) -> bool:
         searching = self._search is not None and not self._search.done()
         return searching or any(
-            watch.sink.state in (Health.LOADING, Health.STALE) for watch in self.running.values()
+            watch.sink.table.syncing or watch.informer.behind for watch in self.running.values()
         )
 
     def stop_unread(self) -> None:
@@ -120,36 +120,29 @@ class Watches:
         self.running[source] = Watch(
             sink, informer, self._tasks.create_task(follow(), name=f"watch {source.kind}")
         )
-        sink.health(Health.LOADING, "")
-
-    async def _cached_pods(self, query: Query) -> AsyncIterator[msgspec.Raw]:
-        scopes: Sequence[str | None] = self._namespaces or (None,)
-        for namespace in scopes:
-            for count, item in enumerate(
-                await list_cached(self._client, POD_RESOURCE, namespace, query, _LARGEST), 1
-            ):
-                yield item
-                if count % 250 == 0:
-                    await asyncio.sleep(0)
+        sink.health(Status(Health.LOADING), {})
 
     async def _list_finished(self, sink: TableSink) -> None:
         """Lets work on finished pods begin while the running ones, most of any cluster, are still listed.
 
         Should the server's cache lag, a write's preconditions fail.
         """
-        async for item in self._cached_pods(Query(field_selector=_FINISHED)):
-            sink.put(PODS.decode(item), listed=True)
+        slices, query = Slices(), Query(field_selector=_FINISHED)
+        for namespace in self._scopes:
+            for item in await list_cached(self._client, POD_RESOURCE, namespace, query, _LARGEST):
+                sink.put(PODS.decode(item), listed=True)
+                await slices.pause()
         sink.head_start = True
         self._listener.health_changed(PODS)
 
     async def _widen_for_marked_live_pods(self) -> None:
         """A rule that was taken out while podsweep was down may have left its label on running pods."""
         query = Query(f"{MARKED}={self._cluster.name}", _LIVE, metadata_only=True)
-        try:
-            found = [None async for _ in self._cached_pods(query)]
-        except TooLarge:
-            self.require_pods(live=True)
-        except KubeError as error:
-            log(logging.WARNING, "could not look for labels left on live pods", error=str(error))
-        else:
-            self.require_pods(live=bool(found))
+        for namespace in self._scopes:
+            try:
+                if await list_cached(self._client, POD_RESOURCE, namespace, query, _LARGEST):
+                    self.require_pods(live=True)
+            except TooLarge:
+                self.require_pods(live=True)
+            except KubeError as error:
+                log(logging.WARNING, "could not look for labels left on live pods", error=str(error))

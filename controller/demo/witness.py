@@ -9,7 +9,7 @@ import orjson
 
 from controller.sandbox.admin import Admin
 from controller.sandbox.errors import SandboxError
-from policies.records.pod import PODS, Pod
+from policies.records.pod import Pod, parse_pod
 
 
 class Happening(StrEnum):
@@ -30,7 +30,7 @@ class Witness:
         self.history: dict[str, list[Happening]] = defaultdict(list)
 
     def pods(self) -> list[Pod]:
-        return [PODS.parse(orjson.dumps(item)) for item in self._admin.list(self._path)]
+        return [parse_pod(orjson.dumps(item)) for item in self._admin.list(self._path)]
 
     def watch_for(self, seconds: int) -> None:
         for kind, pod in self._events(seconds):
@@ -54,6 +54,6 @@ class Witness:
                 event = orjson.loads(line)
                 if event.get("type", "ERROR") == "ERROR":
                     raise SandboxError(f"the watch on the demo's pods failed: {line.decode()}")
-                pod = PODS.parse(orjson.dumps(event["object"]))
+                pod = parse_pod(orjson.dumps(event["object"]))
                 self._version = pod.version
                 yield event["type"], pod

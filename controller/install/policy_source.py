@@ -1,9 +1,11 @@
 """Reads the policy's bytes from a file or a ConfigMap, and follows them as they change."""
 
 import asyncio
+import logging
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +13,12 @@ import msgspec
 
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
-from controller.kube.errors import NotFound
+from controller.kube.errors import KubeError, NotFound
 from controller.kube.informer import Informer
 from controller.kube.listing import Query
-from controller.kube.reflector import Health
+from controller.kube.reflector import Status
 from controller.kube.resources import CONFIGMAPS
+from controller.logs import log
 from controller.settings import ConfigMapName
 from policies.base.names import PAUSED
 from policies.formats.documents import LARGEST
@@ -24,6 +27,9 @@ from policies.formats.policy.load import CONFIGMAP_KEY
 from policies.records.base import Json, Object
 
 _POLL = 0.4
+_REREAD = 1.5
+# From when a read of the ConfigMap is sent. It leaves a write a second to arrive within 5 s of a pause.
+_TRUSTED_FOR = 4.0
 
 
 class Fetched(NamedTuple):
@@ -89,45 +95,72 @@ async def follow_file(path: Path, changed: Callable[[Fetched], None]) -> None:
         await asyncio.sleep(_POLL)
 
 
-class _Watched(NamedTuple):
+class _Named(NamedTuple):
     key: str
-    fetched: Fetched
 
 
-class _ConfigMapSink:
-    def __init__(
-        self, key: str, changed: Callable[[Fetched], None], watching: Callable[[bool], None]
-    ) -> None:
-        self._key, self._changed, self._watching = key, changed, watching
+class _Bell(asyncio.Event):
+    """A sink that only says that something has happened."""
 
-    def put(self, record: _Watched, listed: bool) -> None:
-        self._changed(record.fetched)
+    def put(self, record: _Named, listed: bool) -> None:
+        self.set()
 
     def drop(self, key: str) -> None:
-        self._changed(_NO_CONFIGMAP)
+        self.set()
 
     def keys(self, namespace: str | None) -> Iterable[str]:
-        return [self._key]
+        return ()
 
-    def health(self, state: Health, why: str) -> None:
-        self._watching(state is Health.FRESH)
+    def health(self, whole: Status, namespaces: Mapping[str, Status]) -> None:
+        pass
+
+
+async def _read_again_and_again(
+    where: ConfigMapName,
+    client: Client,
+    bell: _Bell,
+    changed: Callable[[Fetched], None],
+    current: Callable[[bool], None],
+) -> None:
+    loop, path = asyncio.get_running_loop(), CONFIGMAPS.path(where.namespace, where.name)
+    expiry, failing = None, False
+    while True:
+        bell.clear()
+        sent = loop.time()
+        try:
+            try:
+                fetched = _from_configmap(await client.request("GET", path, timeout=_TRUSTED_FOR))
+            except NotFound:
+                fetched = _NO_CONFIGMAP
+        except (KubeError, ValueError) as error:
+            if not failing:
+                log(logging.WARNING, "policy unreadable", source=str(where), error=str(error))
+            failing = True
+        else:
+            failing = False
+            changed(fetched)
+            if expiry:
+                expiry.cancel()
+            current(loop.time() < sent + _TRUSTED_FOR)
+            expiry = loop.call_at(sent + _TRUSTED_FOR, current, False)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(sent + (_POLL if failing else _REREAD)):
+                await bell.wait()
 
 
 async def follow_configmap(
-    where: ConfigMapName, client: Client, changed: Callable[[Fetched], None], watching: Callable[[bool], None]
+    where: ConfigMapName, client: Client, changed: Callable[[Fetched], None], current: Callable[[bool], None]
 ) -> None:
-    """`watching` hears whether an edit would be seen now."""
-    key = f"{where.namespace}/{where.name}"
+    """`current` hears whether every edit but those of the last few seconds has been seen.
+
+    A dead connection looks like a quiet watch, so only reads count. The watch has one made at once.
+    """
+    bell = _Bell()
     # By name, which is what lets a Role grant this one ConfigMap alone.
-    query = Query(field_selector=f"metadata.name={where.name}")
-    sink = _ConfigMapSink(key, changed, watching)
-    await Informer(
-        client,
-        Discovery(client),
-        "",
-        "ConfigMap",
-        [where.namespace],
-        query,
-        lambda raw: _Watched(key, _from_configmap(raw)),
-        sink,
-    ).run()
+    query = Query(metadata_only=True, name=where.name)
+    informer = Informer(
+        client, Discovery(client), "", "ConfigMap", [where.namespace], query, lambda _: _Named(""), bell
+    )
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(informer.run(), name="policy-watch")
+        await _read_again_and_again(where, client, bell, changed, current)

@@ -1,12 +1,13 @@
 """Reads the server's answers, and tells its failures apart."""
 
+import asyncio
 import re
 from typing import TypeVar
 
 import msgspec
 
 from controller.kube import errors
-from policies.records.depth import at_any_depth
+from policies.records.depth import at_any_depth, pruned
 
 T = TypeVar("T")
 
@@ -49,6 +50,17 @@ def parse(body: bytes | msgspec.Raw, shape: type[T]) -> T:
         return at_any_depth(lambda raw: msgspec.json.decode(raw, type=shape), body)
     except (ValueError, msgspec.DecodeError) as error:
         raise errors.ServerError(200, f"the answer is not from a Kubernetes API: {error}") from None
+
+
+async def parse_objects(body: bytes, shape: type[T]) -> T:
+    """`parse` for what tenants wrote. Pruning megabytes of deep JSON takes seconds, so a thread does it."""
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except RecursionError:
+        body = await asyncio.to_thread(pruned, body)
+    except (ValueError, msgspec.DecodeError):
+        pass
+    return parse(body, shape)
 
 
 def event_failure(status: msgspec.Raw) -> errors.ApiError:

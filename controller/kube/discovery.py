@@ -1,11 +1,18 @@
 """Finds where a kind is served."""
 
+import asyncio
+from typing import Any, TypeVar, cast
+
 import msgspec
 
 from controller.kube.answers import parse
 from controller.kube.client import Client
-from controller.kube.errors import BadName, NoSuchResource
-from controller.kube.resources import WELL_KNOWN, Resource, api_root, segment
+from controller.kube.errors import KubeError, NoSuchResource
+from controller.kube.resources import WELL_KNOWN, Resource, api_root
+
+T = TypeVar("T")
+
+REMEMBERED_FOR = 4.0
 
 
 class _Version(msgspec.Struct, frozen=True):
@@ -13,8 +20,13 @@ class _Version(msgspec.Struct, frozen=True):
 
 
 class _Group(msgspec.Struct, frozen=True, rename="camel"):
-    versions: tuple[_Version, ...]
+    name: str
+    versions: tuple[_Version, ...] | None = None
     preferred_version: _Version | None = None
+
+
+class _Groups(msgspec.Struct, frozen=True):
+    groups: tuple[_Group, ...]
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -28,10 +40,17 @@ class _Entries(msgspec.Struct, frozen=True):
 
 
 class Discovery:
-    """Asks afresh at each call, and only about one group, so a broken API elsewhere does no harm."""
+    """Reads only the list of groups and the group in question, so a broken API elsewhere does no harm.
+
+    A pod can name any kind as its owner. So all callers share each answer, or failure, for a few seconds.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._answers: dict[str, asyncio.Task[Any]] = {}  # by path
+
+    def forget(self) -> None:
+        self._answers.clear()
 
     async def resolve(self, group: str, kind: str) -> Resource | None:
         """The most preferred version that has the kind, or None if none has. Raises when it cannot tell."""
@@ -39,7 +58,7 @@ class Discovery:
             return known
         for version in await self._versions(group):
             try:
-                entries = parse(await self._client.read(api_root(group, version)), _Entries)
+                entries = await self._shared(api_root(group, version), _Entries)
             except NoSuchResource:
                 continue
             # An owner reference may have the kind in lower case, as Flyte's do.
@@ -55,8 +74,26 @@ class Discovery:
     async def _versions(self, group: str) -> list[str]:
         if not group:
             return ["v1"]
+        for found in (await self._shared("/apis", _Groups)).groups:
+            if found.name == group:
+                return [
+                    v.version
+                    for v in sorted(found.versions or (), key=lambda v: v != found.preferred_version)
+                ]
+        return []
+
+    async def _shared(self, path: str, shape: type[T]) -> T:
+        if path not in self._answers:
+            self._answers[path] = asyncio.create_task(self._read(path, shape), name="discovery")
+        answer = await asyncio.shield(self._answers[path])
+        if isinstance(answer, KubeError):
+            raise answer.with_traceback(None)
+        return cast("T", answer)
+
+    async def _read(self, path: str, shape: type[T]) -> T | KubeError:
         try:
-            found = parse(await self._client.read(f"/apis/{segment(group)}"), _Group)
-        except (NoSuchResource, BadName):
-            return []
-        return [v.version for v in sorted(found.versions, key=lambda v: v != found.preferred_version)]
+            return parse(await self._client.read(path), shape)
+        except KubeError as error:
+            return error
+        finally:
+            asyncio.get_running_loop().call_later(REMEMBERED_FOR, self._answers.pop, path, None)

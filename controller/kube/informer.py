@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Generic
 
-import msgspec
-
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
 from controller.kube.errors import Forbidden, KubeError, NoSuchResource
 from controller.kube.listing import Query
-from controller.kube.reflector import Health, Reflector, Sink, T, drop_all
+from controller.kube.reflector import Health, Reflector, Sink, Status, T, drop_all
 from controller.kube.resources import Resource, qualified, scope_of
 from controller.logs import log
+from policies.records.base import Json, Steps
 
 DISCOVERY_INTERVAL = 5.0
 _RETRY = 1.0
 _ATTEMPTS = 3
-_WORST_FIRST = (Health.FORBIDDEN, Health.STALE, Health.LOADING, Health.FRESH)
+# What may yet change comes first, so that whoever waits for the whole waits for that and no longer.
+_FIRST = (Health.STALE, Health.LOADING, Health.FORBIDDEN, Health.FRESH)
 
 
 class Informer(Generic[T]):
@@ -31,7 +31,7 @@ class Informer(Generic[T]):
         kind: str,
         namespaces: Sequence[str],
         query: Query,
-        decode: Callable[[msgspec.Raw], T],
+        decode: Callable[[Json], T | Steps[T]],
         sink: Sink[T],
         follow: bool = True,
     ) -> None:
@@ -50,14 +50,19 @@ class Informer(Generic[T]):
         self._follow = follow
         self._reflectors: list[Reflector[T]] = []
         self._discovered = 0.0
-        self._reported: tuple[Health, str] | None = None
+        self._reported: tuple[Status, dict[str, Status]] | None = None
         self._loaded = False
-        self._broken = False
+        self._logged: str | None = None  # the trouble that the log last told of
 
     @property
     def heard(self) -> float:
         """Loop time of the last sign of life from the slowest reflector, or from discovery without any."""
         return min((reflector.heard for reflector in self._reflectors), default=self._discovered)
+
+    @property
+    def behind(self) -> bool:
+        """Whether some costly objects have yet to be decoded."""
+        return any(reflector.deferred for reflector in self._reflectors)
 
     async def run(self) -> None:
         """Follows until cancelled or, with `follow=False`, lists once."""
@@ -75,6 +80,8 @@ class Informer(Generic[T]):
                 else:
                     self._report(Health.STALE, f"cannot read {self._name}: {error}")
                 moved = isinstance(error, NoSuchResource)
+                if moved:
+                    self._discovery.forget()
                 if not self._follow and (not moved or attempts == _ATTEMPTS):
                     return
                 await asyncio.sleep(_RETRY if moved else DISCOVERY_INTERVAL)
@@ -93,7 +100,7 @@ class Informer(Generic[T]):
             self._report(Health.ABSENT, f"the cluster does not serve {self._name}")
             await drop_all(self._sink, list(self._sink.keys(None)))
             return
-        if self._reported and self._reported[0] is Health.ABSENT:
+        if self._reported and self._reported[0].state is Health.ABSENT:
             self._report(Health.LOADING, "")
         scopes = self._namespaces if resource.namespaced and self._namespaces else (None,)
         self._reflectors = [
@@ -102,7 +109,10 @@ class Informer(Generic[T]):
         ]
         jobs = [reflector.run() if self._follow else reflector.list_once() for reflector in self._reflectors]
         if self._follow:
-            jobs.append(self._notice_move(resource))
+            jobs += [
+                self._notice_move(resource),
+                *(reflector.deferred.run() for reflector in self._reflectors),
+            ]
         tasks = [asyncio.create_task(job, name=f"watch {self._name}") for job in jobs]
         try:
             await asyncio.gather(*tasks)
@@ -124,36 +134,44 @@ class Informer(Generic[T]):
         raise NoSuchResource(404, f"{resource} is no longer served as {resource.version}")
 
     def _combine(self, changed: Reflector[T]) -> None:
-        worst = min(self._reflectors, key=lambda i: (_WORST_FIRST.index(i.state), i.error is None))
+        worst = min(self._reflectors, key=lambda i: (_FIRST.index(i.state), i.error is None))
         self.error = worst.error if worst.state is Health.FORBIDDEN else changed.error or worst.error
-        if worst.state is Health.FRESH:
-            self._loaded = True
-            self._report(Health.FRESH, "")
-        elif worst.state is Health.FORBIDDEN:
-            self._report(Health.FORBIDDEN, self._missing_permissions())
-        else:
-            self._report(Health.STALE, f"cannot read {self._name}: {worst.error}" if worst.error else "")
+        self._loaded |= worst.state in (Health.FRESH, Health.FORBIDDEN)
+        alike = [reflector for reflector in self._reflectors if reflector.state is worst.state]
+        namespaces = {
+            each.namespace: Status(each.state, self._why(each, [each]))
+            for each in self._reflectors
+            if each.namespace
+        }
+        state = Health.STALE if worst.state is Health.LOADING else worst.state
+        self._report(state, self._why(worst, alike), namespaces)
 
-    def _missing_permissions(self) -> str:
+    def _why(self, first: Reflector[T], alike: list[Reflector[T]]) -> str:
+        if first.state is not Health.FORBIDDEN:
+            return f"cannot read {self._name}: {first.error}" if first.error else ""
         places: dict[str, list[str]] = {}
-        for reflector in self._reflectors:
-            if reflector.state is Health.FORBIDDEN:
-                places.setdefault(reflector.verb, []).append(scope_of(reflector.namespace))
+        for reflector in alike:
+            places.setdefault(reflector.verb, []).append(scope_of(reflector.namespace))
         missing = (f"{verb} {self.resource} {', '.join(where)}" for verb, where in places.items())
         return f"no permission to {'; '.join(missing)}"
 
-    def _report(self, state: Health, why: str) -> None:
+    def _report(self, state: Health, why: str, namespaces: dict[str, Status] | None = None) -> None:
         # What was never whole is still loading, unless this failure ends a single list.
         if state is Health.STALE and not self._loaded and (self._follow or not why):
             state = Health.LOADING
-        if (state, why) == self._reported:
+        if (report := (Status(state, why), namespaces or {})) == self._reported:
             return
-        self._reported = state, why
-        self._sink.health(state, why)
+        self._reported = report
+        self._sink.health(*report)
         if state in (Health.FRESH, Health.ABSENT):
-            if self._broken:
+            if self._logged:
                 log(logging.INFO, "watch recovered", kind=self._name, state=state.value)
-            self._broken = False
-        elif why and self._follow and not self._broken:
-            self._broken = True
+            self._logged = None
+        # An outage is told once, whatever its errors. A namespace that stays forbidden must not hide it.
+        elif (
+            why
+            and self._follow
+            and self._logged != (trouble := why if state is Health.FORBIDDEN else "outage")
+        ):
+            self._logged = trouble
             log(logging.WARNING, "watch interrupted", kind=self._name, reason=why)

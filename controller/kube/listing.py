@@ -6,12 +6,23 @@ from dataclasses import dataclass
 
 import msgspec
 
-from controller.kube.answers import parse
+from controller.kube.answers import parse, parse_objects
 from controller.kube.client import JSON, METADATA_LIST, Client
+from controller.kube.errors import TooLarge
 from controller.kube.resources import Resource
 
 # About 3 MB of ordinary pods.
 PAGE_SIZE = 500
+# The server counts a page in objects, so each page's size follows from the bytes of the one before.
+PAGE_BYTES = 4 << 20
+_LARGEST_PAGE = 3 * PAGE_BYTES
+_FIRST_PAGE = 64
+_GROWTH = 8
+
+
+def is_older(version: str, other: str) -> bool:
+    """Versions of one resource are ordered where they are numbers, as kube-apiserver's are."""
+    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,13 +30,15 @@ class Query:
     label_selector: str = ""
     field_selector: str = ""
     metadata_only: bool = False
+    name: str = ""
 
     @property
     def list_accept(self) -> str:
         return METADATA_LIST if self.metadata_only else JSON
 
     def params(self) -> dict[str, str]:
-        selectors = {"labelSelector": self.label_selector, "fieldSelector": self.field_selector}
+        fields = ",".join(filter(None, (self.field_selector, self.name and f"metadata.name={self.name}")))
+        selectors = {"labelSelector": self.label_selector, "fieldSelector": fields}
         return {name: value for name, value in selectors.items() if value}
 
 
@@ -55,18 +68,42 @@ async def list_cached(
     answer = await client.request(
         "GET", resource.path(namespace), params=params, accept=query.list_accept, largest=largest
     )
-    return parse(answer, _List).items or []
+    return (await parse_objects(answer, _List)).items or []
+
+
+async def current_version(client: Client, resource: Resource, namespace: str | None, query: Query) -> str:
+    """How far the store has come. A list of one name tells that, and costs the server one key."""
+    one = Query(metadata_only=True, name=query.name or "podsweep")
+    answer = await client.request(
+        "GET",
+        resource.path(namespace or "default"),
+        params=one.params(),
+        accept=one.list_accept,
+        timeout=20.0,
+    )
+    return parse(answer, _List).metadata.version
 
 
 async def list_pages(
     client: Client, resource: Resource, namespace: str | None, query: Query
 ) -> AsyncGenerator[Page, None]:
     """One consistent snapshot, fetched a page ahead of the caller. Raises Expired if it takes too long."""
-    path = resource.path(namespace)
+    path, limit = resource.path(namespace), min(_FIRST_PAGE, PAGE_SIZE)
 
     async def fetch(token: str) -> _List:
-        params = query.params() | {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
-        return parse(await client.read(path, params=params, accept=query.list_accept, timeout=60.0), _List)
+        nonlocal limit
+        while True:
+            params = query.params() | {"limit": str(limit)} | ({"continue": token} if token else {})
+            largest = _LARGEST_PAGE if limit > 1 else None
+            try:
+                answer = await client.read(
+                    path, params=params, accept=query.list_accept, timeout=60.0, largest=largest
+                )
+            except TooLarge:
+                limit = max(1, limit // _GROWTH)
+            else:
+                limit = max(1, min(limit * PAGE_BYTES // (len(answer) + 1), limit * _GROWTH, PAGE_SIZE))
+                return await parse_objects(answer, _List)
 
     ahead = asyncio.create_task(fetch(""))
     try:

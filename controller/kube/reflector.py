@@ -1,26 +1,32 @@
 """List, then watch, for one resource in one namespace or in all.
 
     no version --list--> version --watch--> clean end or failure: watch again from the last version
-         ^-------------------------- 410
+         ^-------------------------- 410, or etcd may have been restored
 
-Not promised: that the sink sees every state. An object replaced under its name can arrive as one `put`.
+Not promised: that the sink sees every state. An object replaced under its name can arrive as one `put`, and
+one that is costly to decode can arrive after later events of others.
 """
 
 import asyncio
 import enum
+import math
 import random
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 import tenacity
 
-from controller.kube.answers import event_failure, parse
+from controller.kube.answers import event_failure, parse, parse_objects
 from controller.kube.client import JSON, METADATA, Client, asked_to_wait
-from controller.kube.errors import Expired, Forbidden, KubeError, NoSuchResource
-from controller.kube.listing import Query, list_pages
+from controller.kube.deferred import Deferred
+from controller.kube.errors import Expired, Forbidden, KubeError, NoSuchResource, ServerError, Unreachable
+from controller.kube.listing import Query, current_version, is_older, list_pages
 from controller.kube.resources import Resource
+from controller.kube.slices import Slices
+from policies.records.base import Json, Steps, decode_identity
 
 # The server ends each watch after a time in this range. Longer silence means a dead connection.
 WATCH_SECONDS = (45, 60)
@@ -28,7 +34,10 @@ IDLE_MARGIN = 5.0
 # A server accepts a watch first and says 410 after, so a resumed one counts once it has lasted this long.
 _SETTLE = 1.0
 _LIST_ATTEMPTS = 3
-_BATCH = 250
+# Of each namespace in a list. Its further costly objects are deferred.
+_COSTLY_SECONDS = 1.0
+# A server that has just started refuses for a moment. A refusal that lasts means that the access is gone.
+FORGET_AFTER = 120.0
 _OUTAGE_WAIT = tenacity.wait_random_exponential(multiplier=0.2, min=0.1, max=10)
 _FORBIDDEN_WAIT = tenacity.wait_random_exponential(multiplier=1, min=0.5, max=30)
 
@@ -39,6 +48,11 @@ class Health(enum.Enum):
     STALE = "stale"
     ABSENT = "absent"
     FORBIDDEN = "forbidden"
+
+
+class Status(NamedTuple):
+    state: Health
+    why: str = ""
 
 
 class Keyed(Protocol):
@@ -58,7 +72,8 @@ class Sink(Protocol[T_contra]):
 
     def keys(self, namespace: str | None) -> Iterable[str]: ...
 
-    def health(self, state: Health, why: str) -> None: ...
+    def health(self, whole: Status, namespaces: Mapping[str, Status]) -> None:
+        """`namespaces` has those that are watched on their own."""
 
 
 class _Event(msgspec.Struct, frozen=True):
@@ -82,10 +97,10 @@ def _backoff(state: tenacity.RetryCallState) -> float:
 
 
 async def drop_all(sink: Sink[T], keys: Iterable[str]) -> None:
-    for count, key in enumerate(keys, 1):
+    slices = Slices()
+    for key in keys:
         sink.drop(key)
-        if count % _BATCH == 0:
-            await asyncio.sleep(0)
+        await slices.pause()
 
 
 class Reflector(Generic[T]):
@@ -97,16 +112,17 @@ class Reflector(Generic[T]):
         resource: Resource,
         namespace: str | None,
         query: Query,
-        decode: Callable[[msgspec.Raw], T],
+        decode: Callable[[Json], T | Steps[T]],
         sink: Sink[T],
         changed: Callable[["Reflector[T]"], None],
     ) -> None:
         self.namespace = namespace
         self.state = Health.LOADING
         self.error: KubeError | None = None
-        # What it is doing, as RBAC calls it.
-        self.verb = "list"
+        # What led to this state, and what it is doing now, as RBAC calls them.
+        self.verb = self._doing = "list"
         self.heard = asyncio.get_running_loop().time()
+        self.deferred = Deferred(client, resource, decode, lambda record: sink.put(record, True))
         self._client = client
         self._resource = resource
         self._query = query
@@ -116,6 +132,7 @@ class Reflector(Generic[T]):
         # The sink holds everything up to this version. None: a list is needed.
         self._version: str | None = None
         self._loaded = False
+        self._allowed = self.heard  # when it was last in any state but FORBIDDEN
 
     async def run(self) -> None:
         """Follows until cancelled. Raises NoSuchResource when the resource is no longer served."""
@@ -132,7 +149,7 @@ class Reflector(Generic[T]):
                 retry=tenacity.retry_if_exception_type(Expired),
                 stop=tenacity.stop_after_attempt(_LIST_ATTEMPTS),
                 reraise=True,
-            )(self._list)
+            )(self._list, math.inf)
         except NoSuchResource:
             raise
         except KubeError as error:
@@ -144,7 +161,9 @@ class Reflector(Generic[T]):
         watching_since = None
         try:
             if self._version is None:
-                await self._list()
+                await self._list(_COSTLY_SECONDS)
+            else:
+                await self._rule_out_restore(self._version)
             watching_since = loop.time()
             await self._watch()
         except NoSuchResource:
@@ -155,6 +174,10 @@ class Reflector(Generic[T]):
                 self._version = None
             if isinstance(error, Forbidden):
                 self._become(Health.FORBIDDEN, error)
+                if self._loaded and loop.time() - self._allowed > FORGET_AFTER:
+                    self._version, self._loaded = None, False
+                    self.deferred.clear()
+                    await drop_all(self._sink, list(self._sink.keys(self.namespace)))
             else:
                 self._become(Health.STALE if self._loaded else Health.LOADING, error)
             if not worked:
@@ -163,27 +186,47 @@ class Reflector(Generic[T]):
             # A server that ends every watch at once must not be asked in a tight loop.
             await asyncio.sleep(max(0.0, watching_since + _SETTLE / 2 - loop.time()))
 
-    async def _list(self) -> None:
-        self.verb = "list"
+    async def _rule_out_restore(self, version: str) -> None:
+        """A server accepts a watch from a version that a restore has undone, and says nothing until then."""
+        self._doing = "list"
+        try:
+            current = await current_version(self._client, self._resource, self.namespace, self._query)
+        except (Unreachable, ServerError):
+            self._version = None  # by the end of an outage, a restored store can have passed this version
+            raise
+        if is_older(current, version):
+            raise Expired(410, f"the server is back at version {current} from {version}, as after a restore")
+
+    async def _list(self, costly_seconds: float) -> None:
+        self._doing = "list"
+        clock, slices, spent = asyncio.get_running_loop().time, Slices(), defaultdict[str, float](float)
+        self.deferred.clear()
         missing = set(self._sink.keys(self.namespace))
         version = ""
         async with aclosing(list_pages(self._client, self._resource, self.namespace, self._query)) as pages:
             async for page in pages:
-                self.heard = asyncio.get_running_loop().time()
-                version = page.version
-                for count, item in enumerate(page.items):
-                    if count % _BATCH == 0:
-                        await asyncio.sleep(0)
-                    record = self._decode(item)
+                self.heard, version = clock(), page.version
+                for item in page.items:
+                    await slices.pause()
+                    if isinstance(found := self._decode(item), Generator):
+                        who, began = decode_identity(item), clock()
+                        if spent[who.namespace] > costly_seconds:
+                            missing.discard(key := f"{who.namespace}/{who.name}")
+                            self.deferred.add(key)
+                            continue
+                        record = await slices.finish(found)
+                        spent[who.namespace] += clock() - began
+                    else:
+                        record = found
                     missing.discard(record.key)
-                    self._sink.put(record, True)
+                    self._put(record, listed=True)
         await drop_all(self._sink, missing)
         self._version = version
         self._loaded = True
         self._become(Health.FRESH)
 
     async def _watch(self) -> None:
-        self.verb = "watch"
+        self._doing = "watch"
         loop = asyncio.get_running_loop()
         seconds = random.randint(*WATCH_SECONDS)
         params = self._query.params() | {
@@ -204,37 +247,46 @@ class Reflector(Generic[T]):
                 async for lines in stream:
                     self.heard = loop.time()
                     settled = settled or loop.call_later(_SETTLE, self._become, Health.FRESH)
-                    for start in range(0, len(lines), _BATCH):
-                        if start:
-                            await asyncio.sleep(0)
-                        self._apply(lines[start : start + _BATCH])
+                    await self._apply(lines)
             self.heard = loop.time()
         finally:
             if settled:
                 settled.cancel()
 
-    def _apply(self, lines: list[bytes]) -> None:
+    async def _apply(self, lines: list[bytes]) -> None:
         """Only an object's last event is decoded: a deletion is two events, and a workflow can be 1 MB."""
         latest: dict[str, _Event] = {}
-        version = self._version
-        try:
-            for line in lines:
-                event = parse(line, _Event)
-                if event.type == "ERROR":
-                    raise event_failure(event.object)
-                metadata = parse(event.object, _Versioned).metadata
-                version = metadata.resource_version
-                if event.type != "BOOKMARK":
-                    latest[f"{metadata.namespace}/{metadata.name}"] = event
-        finally:
-            for key, event in latest.items():
-                if event.type == "DELETED":
-                    self._sink.drop(key)
-                else:
-                    self._sink.put(self._decode(event.object), False)
-            self._version = version
+        version, failure, slices = self._version, None, Slices()
+        for line in lines:
+            event = await parse_objects(line, _Event)
+            if event.type == "ERROR":
+                failure = event_failure(event.object)
+                break
+            metadata = parse(event.object, _Versioned).metadata
+            version = metadata.resource_version
+            if event.type != "BOOKMARK":
+                latest[f"{metadata.namespace}/{metadata.name}"] = event
+        for key, event in latest.items():
+            await slices.pause()
+            if event.type == "DELETED":
+                self.deferred.discard(key)
+                self._sink.drop(key)
+            elif isinstance(record := self._decode(event.object), Generator):
+                self.deferred.add(key)
+            else:
+                self._put(record, listed=False)
+        self._version = version
+        if failure:
+            raise failure
+
+    def _put(self, record: T, *, listed: bool) -> None:
+        if self.deferred:
+            self.deferred.discard(record.key)
+        self._sink.put(record, listed)
 
     def _become(self, state: Health, error: KubeError | None = None) -> None:
-        self.state = state
+        if self.state is not Health.FORBIDDEN:
+            self._allowed = asyncio.get_running_loop().time()
+        self.state, self.verb = state, self._doing
         self.error = error
         self._changed(self)

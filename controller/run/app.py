@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from controller.cache.cache import Cache
-from controller.install.permissions import Install, missing, permissions
+from controller.install.permissions import Install, Permission, missing, permissions
 from controller.install.policy_source import Fetched, read_policy_bytes
 from controller.kube.client import Client, connect
 from controller.kube.errors import KubeError
@@ -62,12 +62,18 @@ async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetc
 
 
 async def _require_permissions(client: Client, install: Install) -> None:
-    """Any other that is missing only holds some pods."""
-    essential = (each for each, need in permissions(install).items() if need.severity is Severity.FAILS)
-    if lacking := await missing(client, essential):
-        raise Failure(
-            f"missing permission to {', '.join(map(str, lacking))}; `podsweep check` lists all that is needed"
-        )
+    """Any other that is missing only holds some pods, as do these while another namespace has them all."""
+
+    def essential(part: Install) -> list[Permission]:
+        return [each for each, need in permissions(part).items() if need.severity is Severity.FAILS]
+
+    if lacking := await missing(client, essential(install)):
+        names, absent = ", ".join(map(str, lacking)), set(lacking)
+        if not any(
+            absent.isdisjoint(essential(install._replace(namespaces=[each]))) for each in install.namespaces
+        ):
+            raise Failure(f"missing permission to {names}; `podsweep check` lists all that is needed")
+        log(logging.WARNING, "some namespaces lack permissions", missing=names)
 
 
 def _subject(settings: Settings, client: Client) -> Subject:
@@ -113,7 +119,7 @@ class _Controller:
 
         alive, ready = (
             partial(health.stuck, self._metrics),
-            partial(health.unready, self._cache.cluster, self._writer),
+            partial(health.unready, self._cache.watches.running, self._writer),
         )
         try:
             await stack.enter_async_context(serve(address, self._metrics.registry, alive, ready))

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from controller.cache.watches import Watch
+from controller.kube.reflector import Health, Status
 from controller.reconcile.writer import Writer
 from controller.telemetry.metrics import Metrics
 from policies.records.base import Record, Source
-from policies.store.cluster import Cluster
+from policies.records.pod import PODS
 
 # Every request has a deadline far below this, so a key in flight for longer means a loop is stuck.
 _STUCK = 600.0
@@ -22,13 +23,24 @@ def stuck(metrics: Metrics) -> str | None:
     return None
 
 
-def unready(cluster: Cluster, writer: Writer) -> str | None:
-    """Other caches start on demand, and one in doubt holds only the pods that need it."""
-    if doubt := cluster.pods.doubt:
+def unready(watches: Mapping[Source[Record], Watch], writer: Writer) -> str | None:
+    """A namespace that fails, like any other cache that is in doubt, holds only the pods that need it."""
+    if PODS not in watches:
+        return "it is starting"
+    pods = watches[PODS].sink
+    statuses = pods.namespaces.values()
+    at_work = Status(Health.FRESH) in statuses and Status(Health.LOADING) not in statuses
+    if (doubt := pods.table.doubt) and not at_work:
         return doubt[1]
     if writer.counting:
         return "the widening brake is judging the policy"
-    return None if writer.sees_policy else "the policy's ConfigMap is not being watched"
+    return None if writer.sees_policy else "the policy's ConfigMap cannot be read"
+
+
+def _kind(watch: Watch) -> str:
+    """Pods can name any number of kinds, so those that the cluster is not known to have share a series."""
+    source = watch.sink.source
+    return "_other" if source.optional and not watch.informer.resource else str(source.kind)
 
 
 def export(metrics: Metrics, watches: Mapping[Source[Record], Watch], writer: Writer, name: str) -> None:
@@ -45,21 +57,19 @@ def export(metrics: Metrics, watches: Mapping[Source[Record], Watch], writer: Wr
         "Watches by kind and state.",
         ["kind", "state"],
         lambda: Counter(
-            (str(source.kind), watch.sink.state.name.lower()) for source, watch in watches.items()
+            (_kind(watch), state.value) for watch in watches.values() for state in watch.sink.states
         ),
     )
 
     def sizes() -> Counter[tuple[str, ...]]:
         totals = Counter[tuple[str, ...]]()
-        for source, watch in watches.items():
-            totals[str(source.kind),] += len(watch.sink.table.records)
+        for watch in watches.values():
+            totals[_kind(watch),] += len(watch.sink.table.records)
         return totals
 
     def silences() -> dict[tuple[str, ...], float]:
         heard = (
-            (watch.informer.heard, str(source.kind))
-            for source, watch in watches.items()
-            if watch.sink.table.served
+            (watch.informer.heard, _kind(watch)) for watch in watches.values() if watch.sink.table.served
         )
         return {(kind,): clock() - at for at, kind in sorted(heard, reverse=True)}
 

@@ -36,7 +36,7 @@ async def finish_once(
 ) -> None:
     """The first reconciler is that of pods."""
     loop, watches, position, moved = asyncio.get_running_loop(), cache.watches, None, 0.0
-    while watches.running[PODS].sink.state is not Health.FORBIDDEN:
+    while set(watches.running[PODS].sink.states) != {Health.FORBIDDEN}:
         await asyncio.sleep(_TICK)
         if progress:
             progress(pods.removals, pods.removals + len(reconcilers[0].writing))

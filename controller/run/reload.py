@@ -99,13 +99,14 @@ class Reloader:
         while await self._swapped.wait():
             await asyncio.sleep(1)
             cluster, judged = self._cache.cluster, all(each.judged for each in self._reconcilers)
-            if judged and cluster.pods.doubt is None and not (self._writer.counting or cluster.uncounted):
+            if judged and not (cluster.pods.syncing or self._writer.counting or cluster.uncounted):
                 self._swapped.clear()
                 self._cache.watches.stop_unread()
 
     def _sees_policy(self, sees_policy: bool) -> None:
-        self._writer.sees_policy = sees_policy
-        self._cache.announce(MayWrite())
+        if sees_policy != self._writer.sees_policy:
+            self._writer.sees_policy = sees_policy
+            self._cache.announce(MayWrite())
 
     def _changed(self, fetched: Fetched) -> None:
         if fetched == self._last:

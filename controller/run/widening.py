@@ -73,7 +73,7 @@ class WideningBrake:
 
     async def _synced(self, policy: Policy) -> None:
         tables = self._cluster.tables
-        while any((doubt := tables[source].doubt) and doubt[0] is Cause.SYNCING for source in judged(policy)):  # noqa: ASYNC110
+        while any(tables[source].syncing for source in judged(policy)):  # noqa: ASYNC110
             await asyncio.sleep(_RETRY / 2)
 
     def _current(self, records: list[Record]) -> list[Record]:

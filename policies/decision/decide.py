@@ -88,6 +88,7 @@ def decide(record: Record, view: View, policy: Policy, now: float, trace: Trace 
     if isinstance(record, Unreadable):
         return Verdict(Action.KEEP, f"it is unreadable: {record.problem}", cause=Cause.MALFORMED)
     assert isinstance(record, Markable)
+    view.namespace = record.namespace
     why = untouchable(record, policy)
     if record.terminating:
         if why or not any(rule.body.frees(record) for rule in policy.rules):

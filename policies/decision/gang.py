@@ -258,7 +258,7 @@ def decide_gang(
     denials: Mapping[str, Denial] | None = None,
 ) -> GangDecision:
     """`last` has the previous decision's record, from a caller that has decided on every change since."""
-    rule = None
+    rule, view.namespace = None, key.namespace
     try:
         candidates = governing(key, view, policy)
         rule = candidates[0] if candidates else None

@@ -111,6 +111,7 @@ def pace(case: Case[Pod], due: float) -> Hold | None:
 
 def after_eviction(pod: Pod, workload: str, view: View, now: float) -> EvictionHistory:
     """What to remember once this pod's eviction is under way."""
+    view.namespace = pod.namespace
     active, last = view.keys_in(PODS, _active, workload), _recent(workload, view, now)
     newest, originals, strikes = (
         (last.newest, last.originals, last.strikes) if last else (None, frozenset(), 0)

@@ -1,12 +1,11 @@
 """How many pods an owner wants. Nothing else tells a scale-in from a loss of pods."""
 
 from collections.abc import Callable
-from functools import cache
 
 import msgspec
 
 from policies.base.causes import Cause, Doubt
-from policies.records.base import Json, Kind, OwnerRef, Source, Wire, decode_object
+from policies.records.base import Json, Kind, OwnerRef, Source, Wire, decode_object, one_per_kind
 from policies.records.core import JOB, WORKLOADS, Workload
 from policies.records.kubeflow import TRAINING_JOBS
 from policies.records.pod import POD
@@ -73,7 +72,7 @@ _READERS: dict[Kind, Callable[[msgspec.Raw], int]] = {
 }
 
 
-@cache
+@one_per_kind
 def _source(kind: Kind) -> Source[Workload]:
     def parse(raw: Json) -> Workload:
         desired = _READERS.get(kind, _of_any_other)(msgspec.json.decode(raw, type=_Specified).spec)

@@ -14,6 +14,7 @@ from policies.records.workflow import (
     WORKFLOW,
     WORKFLOWS,
     Workflow,
+    digest,
 )
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Hold, Wait
@@ -77,9 +78,9 @@ def still_reads(pod: Pod, ref: OwnerRef, view: View) -> str | None:
         return f"it is the agent of {ref}, which is not complete"
     if workflow.nodes_problem:
         return f"{ref} is not complete, and {workflow.nodes_problem}"
-    node = node_id(pod, workflow.name)
+    node = digest(node_id(pod, workflow.name))
     view.reads.append(Part(workflow.uid, node))
-    return None if node in workflow.fulfilled else f"{ref} has not stored this step's outcome yet"
+    return None if workflow.has_fulfilled(node) else f"{ref} has not stored this step's outcome yet"
 
 
 def still_runs(pod: Pod, ref: OwnerRef, view: View) -> str | None:

@@ -1,10 +1,11 @@
 """What every record has, and how one kind of object is turned into records."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from functools import lru_cache, wraps
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -15,6 +16,9 @@ from policies.records.depth import Json as Json
 from policies.records.depth import at_any_depth
 
 H = TypeVar("H", bound=Hashable)
+T = TypeVar("T")
+# Work that can cost far more than its input's size. It pauses every few milliseconds, and returns its result.
+Steps = Generator[None, None, T]
 
 
 class _Share(Protocol):
@@ -93,7 +97,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     def owner(self) -> OwnerRef | None:
         return self.owners[0] if self.owners else None
 
-    def parts_changed(self, old: Self) -> Iterable[str] | None:
+    def parts_changed(self, old: Self) -> Iterable[Hashable] | None:
         """The names of its parts that differ from `old`; None if all its readers must look again."""
         return () if msgspec.structs.replace(self, version=old.version) == old else None
 
@@ -111,6 +115,10 @@ class Unreadable(Record, frozen=True, gc=False):
     """Stands in for an object that did not decode, so that it is held and stops no other."""
 
     problem: str
+
+
+class Oversized(Unreadable, frozen=True, gc=False):
+    """Stands in for an object whose record there is no room for."""
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False):
@@ -133,7 +141,7 @@ _decode_owners = msgspec.json.Decoder(list[_WireOwner] | None).decode
 _decode_labels = msgspec.json.Decoder(dict[str, str] | None).decode
 _NOTHING: Mapping[str, str] = {}
 # No selector can hold a value this long, so it equals none.
-_LONG_VALUE = "…" * (LONGEST_ANNOTATION + 1)
+_LONG_VALUE = "." * (LONGEST_ANNOTATION + 1)
 
 
 @lru_cache(maxsize=256)
@@ -145,6 +153,12 @@ def _owners(raw: bytes) -> tuple[OwnerRef, ...]:
 @lru_cache(maxsize=256)
 def _labels(raw: bytes) -> Mapping[str, str]:
     return {share(key): share(value) for key, value in (_decode_labels(raw) or _NOTHING).items()}
+
+
+def forget_shared() -> None:
+    """The caches are bounded by count, so whoever decodes without end bounds their bytes with this."""
+    for cache in (_first_seen, _owners, _labels, Kind.of):
+        cache.cache_clear()
 
 
 class Identity(Wire):
@@ -217,21 +231,38 @@ def decode_identity(raw: Json) -> Identity:
 R_co = TypeVar("R_co", bound=Record, covariant=True)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Source(Generic[R_co]):
     """One way of reading one kind. Nothing is listed or watched until a decision asks for it."""
 
     kind: Kind
-    parse: Callable[[Json], R_co]  # raises ValueError
+    parse: Callable[[Json], R_co | Steps[R_co]]  # raises ValueError, though not from its steps
     label_selector: str = ""
     metadata_only: bool = False
     own_state: bool = False  # lives in podsweep's state namespace, not beside the pods
     optional: bool = False  # being unable to read it is no failure
 
     def decode(self, raw: Json) -> R_co | Unreadable:
+        found = self.begin(raw)
+        if not isinstance(found, Generator):
+            return found
+        try:
+            while True:
+                next(found)
+        except StopIteration as end:
+            return cast("R_co", end.value)
+
+    def begin(self, raw: Json) -> R_co | Unreadable | Steps[R_co]:
+        """The record, or the steps that are left to make it."""
         try:
             return at_any_depth(self.parse, raw)
         except (ValueError, OverflowError, RecursionError) as error:
             who = decode_identity(raw)
             key = f"{who.namespace}/{who.name}"
             return Unreadable(key, who.namespace, who.uid, who.resource_version, False, (), str(error))
+
+
+def one_per_kind(make: Callable[[Kind], Source[R_co]]) -> Callable[[Kind], Source[R_co]]:
+    """Remembers each source only while it is in use, as a pod can name any kind as its owner."""
+    in_use = WeakValueDictionary[Kind, Source[R_co]]()
+    return wraps(make)(lambda kind: in_use.get(kind) or in_use.setdefault(kind, make(kind)))

@@ -1,6 +1,7 @@
 """What a pod's container statuses say: each container's state, and whether they show when the pod ended."""
 
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -70,20 +71,25 @@ class _ContainerSpec(Wire):
     restart_policy_rules: msgspec.Raw = _ABSENT
 
 
-class ContainerSpecs(Wire):
+_NO_SPEC = _ContainerSpec()
+
+
+class ContainerSpecs(Wire, dict=True, gc=True):
     restart_policy: str | None = None
     containers: list[_ContainerSpec] | None = None
     init_containers: list[_ContainerSpec] | None = None
 
+    @cached_property
+    def _by_name(self) -> dict[str, _ContainerSpec]:
+        return {each.name: each for each in (*(self.init_containers or ()), *(self.containers or ()))}
+
     def is_sidecar(self, name: str) -> bool:
-        return any(
-            each.name == name and each.restart_policy == "Always" for each in self.init_containers or ()
-        )
+        """Asked of init containers only."""
+        return self._by_name.get(name, _NO_SPEC).restart_policy == "Always"
 
     def restarts(self, name: str, role: Role, exit_code: int) -> bool:
         """Whether the kubelet is sure to start this container again."""
-        specs = (*(self.containers or ()), *(self.init_containers or ()))
-        own = next((each for each in specs if each.name == name), _ContainerSpec())
+        own = self._by_name.get(name, _NO_SPEC)
         if role is Role.EPHEMERAL or len(own.restart_policy_rules):
             return False
         policy = own.restart_policy or self.restart_policy or "Always"

@@ -1,7 +1,6 @@
 """Records of the built-in kinds that scopes, protections and pacing look at."""
 
 from collections.abc import Mapping
-from functools import cache
 
 import msgspec
 
@@ -17,6 +16,7 @@ from policies.records.base import (
     Wire,
     WireCondition,
     decode_object,
+    one_per_kind,
 )
 
 JOB = Kind("batch", "Job")
@@ -36,7 +36,7 @@ def _parse_labelled(raw: Json) -> Labelled:
 NAMESPACES = Source(Kind("", "Namespace"), _parse_labelled, metadata_only=True)
 
 
-@cache
+@one_per_kind
 def existence_of(kind: Kind) -> Source[Record]:
     """For a kind of which nothing matters but whether an object is there."""
     return Source(

@@ -14,7 +14,7 @@ _DEEPEST = 100
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])')
 
 
-def _pruned(document: bytes) -> bytes:
+def pruned(document: bytes) -> bytes:
     """With null for each array or object below the deepest level."""
     parts, depth, resumes = [], 0, 0
     for token in _TOKEN.finditer(document):
@@ -34,4 +34,4 @@ def at_any_depth(decode: Callable[[Json], T], raw: Json) -> T:
     try:
         return decode(raw)
     except RecursionError:
-        return decode(_pruned(bytes(raw)))
+        return decode(pruned(bytes(raw)))

@@ -130,7 +130,7 @@ def _clock_lag(started: float | None, created: float, conditions: Iterable[WireC
     return lag if lag > _SKEW else 0.0
 
 
-def _parse(raw: Json) -> Pod:
+def parse_pod(raw: Json) -> Pod:
     wire = _decode(raw)
     meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
     created = seconds(meta.creation_timestamp)
@@ -177,4 +177,4 @@ def _parse(raw: Json) -> Pod:
     )
 
 
-PODS = Source(POD, _parse)
+PODS = Source(POD, parse_pod)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable
 
 from policies.base.causes import Cause
-from policies.records.base import OwnerRef, Record, Source
+from policies.records.base import Oversized, OwnerRef, Record, Source
 from policies.records.pod import Pod
 from policies.store.topics import Bucket, Identified, Named, Part, Topic
 
@@ -29,15 +29,29 @@ def by_namespace(record: Record) -> str:
     return record.namespace
 
 
+def oversized(record: Record) -> str | None:
+    return record.namespace if isinstance(record, Oversized) else None
+
+
 class Table:
     def __init__(self, source: Source[Record]) -> None:
         self.source = source
         self.records: dict[str, Record] = {}
         # None only while the records are whole and current.
         self.doubt: tuple[Cause, str] | None = (Cause.SYNCING, f"the {source.kind} cache is not synced yet")
+        # The same for each namespace that has a watch of its own.
+        self.doubts: dict[str, tuple[Cause, str] | None] = {}
         self.served = True  # False once the cluster is known to have no such kind
         self.used = True  # set by each read, so that a table nobody reads can be given up
         self._indexes: dict[Index, dict[Hashable, set[str]]] = {}
+
+    def doubt_in(self, namespace: str) -> tuple[Cause, str] | None:
+        return self.doubt and self.doubts.get(namespace, self.doubt)
+
+    @property
+    def syncing(self) -> bool:
+        """Whether waiting may yet bring more of it."""
+        return self.doubt is not None and self.doubt[0] is Cause.SYNCING
 
     def keys_in(self, index: Index, bucket: Hashable) -> Collection[str]:
         """An index is built by its first use, and kept up from then on."""

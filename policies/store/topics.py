@@ -35,7 +35,7 @@ class Part(Topic, frozen=True, gc=False):
     """One part of an object, such as a workflow's node."""
 
     uid: str
-    name: str
+    name: Hashable
 
 
 class Bucket(Topic, frozen=True, gc=False):

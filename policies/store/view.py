@@ -13,7 +13,7 @@ from policies.records.base import OwnerRef, Record, Source, Unreadable
 from policies.records.pod import PODS, Pod
 from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
-from policies.store.table import Index, OwnerKey, Table
+from policies.store.table import Index, OwnerKey, Table, oversized
 from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
 
 R = TypeVar("R", bound=Record)
@@ -30,31 +30,42 @@ class MissingOwner(NamedTuple):
 
 
 class View:
-    __slots__ = ("cluster", "missing_owners", "missing_sources", "reads", "to_confirm")
+    __slots__ = ("cluster", "missing_owners", "missing_sources", "namespace", "reads", "to_confirm")
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.namespace = ""  # of what is being decided: no index leads out of it
         self.reads: list[Topic] = []
         self.missing_sources: list[Source[Record]] = []  # to be listed
         self.missing_owners: list[MissingOwner] = []  # to be asked of the server, for `Cluster.looked_up`
         self.to_confirm: list[tuple[Source[Record], Record]] = []  # against the server, before any write
 
-    def table(self, source: Source[Record]) -> Table:
-        """The source's table, if it is whole and current."""
+    def table(self, source: Source[Record], namespace: str | None = None) -> Table:
+        """The source's table, if it is whole and current in that namespace, or else in the view's."""
         if source not in self.cluster.tables:
             self.missing_sources.append(source)
         table = self.cluster.tables.get(source) or Table(source)
         table.used = True
-        if table.doubt:
+        doubt = table.doubt_in(self.namespace if namespace is None else namespace)
+        if doubt or source.optional:  # a failing watch of an optional source ends once nobody reads this
             self.reads.append(Synced(source))
-            raise Doubt(*table.doubt)
+        if doubt:
+            raise Doubt(*doubt)
+        return table
+
+    def _indexed(self, source: Source[Record]) -> Table:
+        """An oversized record is missing from its buckets, and could be the one that holds the others."""
+        table = self.table(source)
+        for key in table.keys_in(oversized, self.namespace):
+            self.reads.append(Named(source, key))
+            _readable(source, table.records[key])
         return table
 
     def find(self, source: Source[R], namespace: str, name: str) -> R | None:
         """None means not cached, which does not prove that it is gone."""
         key = f"{namespace}/{name}"
         self.reads.append(Named(source, key))
-        record = self.table(source).records.get(key)
+        record = self.table(source, namespace).records.get(key)
         return _readable(source, record) if record else None
 
     def get(self, source: Source[R], namespace: str, name: str) -> R:
@@ -68,7 +79,7 @@ class View:
     ) -> R | None:
         """None means that the server has said that it is gone."""
         self.reads.append(Identified(ref.uid))
-        records = self.table(source).records
+        records = self.table(source, namespace).records
         record = records.get(f"{namespace}/{ref.name}") or records.get(f"/{ref.name}")
         if record is not None and record.uid == ref.uid:
             if can_resume:
@@ -88,13 +99,13 @@ class View:
         """The records in one bucket of an index. With `follow`, a change to any of them is a topic."""
         if follow:
             self.reads.append(Bucket(source, index, bucket))
-        table = self.table(source)
+        table = self._indexed(source)
         return (_readable(source, table.records[key]) for key in table.keys_in(index, bucket))
 
     def keys_in(self, source: Source[R], index: Index, bucket: Hashable) -> Collection[str]:
         """The keys of what `related` would give, at no cost for each."""
         self.reads.append(Bucket(source, index, bucket))
-        return self.table(source).keys_in(index, bucket)
+        return self._indexed(source).keys_in(index, bucket)
 
     def among_newest(
         self, pod: Pod, size: int, group: OwnerKey, rules: Hashable, counts: Callable[[Pod], bool]

@@ -6,11 +6,21 @@ import brotli
 import orjson
 import pytest
 import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from policies.base.causes import Cause
 from policies.owners.argo import COMPLETE, RELEASE, fnv1a
 from policies.records.compression import LARGEST
-from policies.records.workflow import COMPLETED, COMPONENT, INSTANCE_ID, NODE_ID, NODE_NAME, POD_GC_STRATEGY
+from policies.records.workflow import (
+    COMPLETED,
+    COMPONENT,
+    INSTANCE_ID,
+    NODE_ID,
+    NODE_NAME,
+    POD_GC_STRATEGY,
+    WORKFLOWS,
+)
 from policies.records.workflow import STATUS_FINALIZER as FINALIZER
 from policies.spec.verdict import Action
 from policies.spec.writes import DELETE, MARK, UNMARK
@@ -107,15 +117,43 @@ def test_compressed_nodes_are_read(packer, phase, action):
     assert judge(packed(packer, orjson.dumps(nodes))).action is action
 
 
+def nodes_of(count, size):
+    padding = b"x" * size
+    return b"{%b}" % b",".join(b'"%d":{"id":"%d","name":"%b"}' % (n, n, padding) for n in range(count))
+
+
 @pytest.mark.parametrize("packer", PACKERS)
-def test_nodes_that_expand_past_the_limit_are_unreadable_within_bounded_memory(packer):
-    flow = packed(packer, b'{"step": {"phase": "Succeeded"}' + b" " * (5 * LARGEST) + b"}")
+@pytest.mark.parametrize(
+    ("count", "size", "why"),
+    [
+        (70, 1 << 20, "expand past 64 MiB"),
+        (1, LARGEST, "larger than 4 MiB"),
+        (200_001, 0, "more than 200,000"),
+    ],
+)
+def test_nodes_past_a_limit_are_unreadable_within_bounded_memory(packer, count, size, why):
+    flow = packed(packer, nodes_of(count, size))
     tracemalloc.start()
     found = judge(flow)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (found.write, "expand past 64 MiB" in found.reason) == (None, True)
-    assert peak < 3.2 * LARGEST
+    assert (found.write, why in found.reason) == (None, True)
+    assert peak < 0.75 * LARGEST
+
+
+@given(st.randoms(use_true_random=True), st.sampled_from(list(PACKERS)))
+@settings(max_examples=30)
+def test_compressed_nodes_read_in_pieces_are_the_nodes_read_whole(random, packer):
+    decoys = ['},"x":{"id":"', {"a": {}, "b": {"id": "b", "phase": "Succeeded"}}, "\\", "x" * 100_000]
+    nodes = {
+        f"node-{n}": {"id": f"node-{n}", "inputs": random.choices(decoys, k=3), "phase": phase}
+        for n, phase in enumerate(random.choices(["Succeeded", "Running"], k=40))
+    }
+    whole, pieces = (
+        WORKFLOWS.decode(orjson.dumps(flow))
+        for flow in (workflow(status={"nodes": nodes}), packed(packer, orjson.dumps(nodes)))
+    )
+    assert (pieces.nodes_problem, pieces.fulfilled) == (None, whole.fulfilled)
 
 
 @pytest.mark.parametrize(

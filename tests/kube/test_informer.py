@@ -1,13 +1,15 @@
 import logging
+import re
 from typing import NamedTuple
 
 import orjson
 import pytest
 
-from controller.kube import informer, listing, reflector
+from controller.kube import answers, discovery, informer, listing, reflector
 from controller.kube.discovery import Discovery
 from controller.kube.listing import Query
 from controller.kube.reflector import Health
+from controller.kube.resources import CONFIGMAPS
 from tests.support.crds import crd
 from tests.support.objects import manifest, pod
 from tests.support.waiting import eventually_async
@@ -42,9 +44,10 @@ class Store:
     def keys(self, namespace):
         return (key for key in self.objects if namespace in (None, key.partition("/")[0]))
 
-    def health(self, state, why):
-        self.states.append(state)
-        self.why = why
+    def health(self, whole, namespaces):
+        if self.states[-1:] != [whole.state]:
+            self.states.append(whole.state)
+        self.why, self.namespaces = whole.why, namespaces
 
     async def reaches(self, state, *names):
         await eventually_async(
@@ -57,6 +60,7 @@ class Store:
 def watch(background, monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
     monkeypatch.setattr(informer, "DISCOVERY_INTERVAL", 0.3)
+    monkeypatch.setattr(discovery, "REMEMBERED_FOR", 0.2)
 
     def start(*args, **options):
         store = Store(*args, **options)
@@ -110,7 +114,7 @@ async def test_a_relist_drops_what_went_meanwhile(client, proxy, admin, ns, watc
     gone, _ = admin.create_all(pod(name, ns) for name in "ab")
     store = watch(client, [ns])
     await eventually_async(lambda: any(request.code for request in proxy.seen(watch=True)))
-    with proxy.answer(500) as outage:
+    with proxy.answer(500, watch=True) as outage:
         proxy.close_watches()
         await eventually_async(lambda: outage.hits > 1)
         await store.reaches(Health.STALE, *"ab")
@@ -146,13 +150,42 @@ async def test_it_says_which_permission_is_missing_where(limited, grant, ns, wat
     await one.reaches(Health.FORBIDDEN)
     grant(ns, "watch", "pods")
     await one.reaches(Health.FRESH)
-    assert both.states[-1] is Health.FORBIDDEN
+    await eventually_async(lambda: both.namespaces[ns].state is Health.FRESH)
+    assert both.states[-1] is both.namespaces["default"].state is Health.FORBIDDEN
+
+
+async def test_what_may_no_longer_be_read_is_forgotten_in_the_end(
+    client, proxy, admin, ns, watch, monkeypatch
+):
+    admin.create(pod("a", ns))
+    store = watch(client, [ns])
+    await eventually_async(lambda: any(request.code for request in proxy.seen(watch=True)))
+    monkeypatch.setattr(answers, "_AUTHORIZATION", re.compile("refused by the test proxy"))
+    with proxy.answer(403):
+        proxy.close_watches()
+        await store.reaches(Health.FORBIDDEN, "a")
+        monkeypatch.setattr(reflector, "FORGET_AFTER", 0)
+        await store.reaches(Health.FORBIDDEN)
+    await store.reaches(Health.FRESH, "a")
+
+
+async def test_pages_shrink_and_grow_with_the_size_of_their_objects(client, admin, ns):
+    sizes = [10] * 70 + [1_000_000] * 20 + [10] * 200
+    admin.create_all(
+        manifest("v1", "ConfigMap", f"map-{number:03}", ns, data={"text": "x" * size})
+        for number, size in enumerate(sizes)
+    )
+    pages = [page.items async for page in listing.list_pages(client, CONFIGMAPS, ns, Query())]
+    assert [decode(item).key for page in pages for item in page] == [f"{ns}/map-{n:03}" for n in range(290)]
+    assert max(sum(map(len, page)) for page in pages) <= 3 * listing.PAGE_BYTES
+    assert len(pages) < 15
+    admin.delete(admin.collection("v1", "ConfigMap", ns))
 
 
 async def test_a_role_for_one_name_is_enough_with_a_field_selector(limited, grant, admin, ns, watch):
     for verb in ("list", "watch"):
         grant(ns, verb, "configmaps", resourceNames=["policy"])
-    store = watch(limited, [ns], kind="ConfigMap", field_selector="metadata.name=policy")
+    store = watch(limited, [ns], kind="ConfigMap", name="policy")
     await store.reaches(Health.FRESH)
     admin.create(manifest("v1", "ConfigMap", "policy", ns))
     await store.reaches(Health.FRESH, "policy")
@@ -175,11 +208,11 @@ async def test_a_kind_may_come_move_and_go(client, admin, ns, watch):
 
 
 async def test_a_single_list_reports_how_it_ended(client, limited, proxy, ns, watch):
-    proxy.answer(503, path="broken.example.com|services")
+    proxy.answer(503, path="grove.io|services")
     for store, state in (
         (watch(client, [], "argoproj.io", "Workflow", follow=False), Health.FRESH),
         (watch(client, [ns], kind="Namespace", follow=False), Health.FRESH),
-        (watch(client, [], "broken.example.com", "Build", follow=False), Health.STALE),
+        (watch(client, [], "grove.io", "PodClique", follow=False), Health.STALE),
         (watch(client, [], kind="Service", follow=False), Health.STALE),
         (watch(limited, [], "absent.example.com", "Build", follow=False), Health.ABSENT),
         (watch(limited, [], follow=False), Health.FORBIDDEN),

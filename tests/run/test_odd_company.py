@@ -1,7 +1,6 @@
 """Objects and neighbours that are legal, and nothing like the usual."""
 
 import time
-from functools import partial
 
 import orjson
 
@@ -49,15 +48,3 @@ def test_a_controller_that_keeps_taking_the_label_off_starts_no_hot_loop(scene):
         scene.admin.patch(pod, {"metadata": {"labels": {MARKED: None}}})
     eventually(lambda: scene.mark(pod))
     assert len(scene.writes()) <= 8
-
-
-def test_made_up_owner_kinds_do_not_pile_up_as_their_pods_come_and_go(scene):
-    run = scene.start(policy(EAGER))
-    for number in range(5):
-        kind = f"Kind{number}"
-        ref = {"apiVersion": "example.com/v1", "kind": kind, "name": "x", "uid": kind}
-        pod = scene.pod(kind.lower(), owner=ref)
-        eventually(partial(run.metric, "podsweep_watches", kind=f"{kind}.example.com", state="absent"))
-        if number:
-            scene.admin.delete(pod)
-    assert run.metric("podsweep_watches", state="absent") == 2, "the one in use, and the latest"

@@ -20,10 +20,10 @@ def text(rules):
 
 
 class FromConfigMap:
-    def __init__(self, scene, rules, **options):
+    def __init__(self, scene, rules, *args, **options):
         self.scene = scene
         self.configmap = scene.create("v1", "ConfigMap", "policy", data={"policy.yaml": text(rules)})
-        self.run = scene.start(None, "--policy-configmap", f"{scene.ns}/policy", **options)
+        self.run = scene.start(None, "--policy-configmap", f"{scene.ns}/policy", *args, **options)
 
     def edit(self, content):
         self.scene.admin.patch(

@@ -1,5 +1,7 @@
 """The sandbox's control plane with more users, an audit log, outages and the other programs."""
 
+import shutil
+import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +30,10 @@ def _audit_policy(users: Sequence[str]) -> bytes:
         {"level": "Metadata", "users": ["admin"], "nonResourceURLs": ["/version"]},
     ]
     return orjson.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules})
+
+
+def _etcd_snapshot(program: str, *arguments: str | Path) -> None:
+    subprocess.run([control_plane_program(program), "snapshot", *arguments], check=True, capture_output=True)
 
 
 class Process(processes.Process):
@@ -108,6 +114,26 @@ class ControlPlane(plane.ControlPlane):
         finally:
             self._start_etcd()
             self._wait_ready()
+
+    def back_up_etcd(self) -> Path:
+        snapshot = self.directory / f"snapshot-{time.time_ns()}.db"
+        _etcd_snapshot("etcdctl", "save", snapshot, f"--endpoints={self.etcd_url}")
+        return snapshot
+
+    def restore_etcd(self, snapshot: Path) -> None:
+        """As Kubernetes' manual has it: with the API server stopped. The revision goes back."""
+        with self.api_server_down():
+            self.etcd.kill()
+            shutil.rmtree(data := self.directory / "etcd")
+            _etcd_snapshot(
+                "etcdutl" if self._etcd_program.with_name("etcdutl").exists() else "etcdctl",
+                "restore",
+                snapshot,
+                f"--data-dir={data}",
+                f"--initial-cluster=default={self._peer_url}",
+                f"--initial-advertise-peer-urls={self._peer_url}",
+            )
+            self._start_etcd()
 
     def restart_api_server(self) -> None:
         with self.api_server_down():
