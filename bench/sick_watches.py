@@ -2,6 +2,7 @@
 
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from bench.measure import cpu_seconds, memory_mib, seconds_until, table, worst_stall
 from bench.stage import ordinary_pod, pod_name, stage
@@ -23,7 +24,7 @@ def _scene():
 def _clear(on, namespace):
     """Seconds to create 300 due pods and see them go."""
     began = time.monotonic()
-    on.admin.create_all(ordinary_pod(number, namespace) for number in range(300))
+    on.admin.create_all(ordinary_pod(number, namespace, phase="Failed") for number in range(300))
     seconds_until(lambda: not on.count(namespace), 120)
     return time.monotonic() - began
 
@@ -38,16 +39,22 @@ def unwatchable(_rounds):
         table("300 due pods", ["Alone, s", "Beside a watch that answers 429, s"], [(alone, _clear(on, busy))])
 
 
-def _large_pods(on, scene, **heavy):
-    def build(number):
-        keys = {key: make(pod_name(number)) for key, make in heavy.items()}
-        return scene.manifest(pod_name(number), phase="Pending", node=None, **keys)
-
-    on.fill(scene.ns, 1000, build)
+def _large_pods(scene, keys_of):
+    path = scene.admin.collection("v1", "Pod", scene.ns)
+    for name in map(pod_name, range(1000)):
+        scene.admin.send("POST", path, scene.manifest(name, **keys_of(name)))
     return policy({"live": {"phases": ["Running"], "after": "7d"}})
 
 
-def _large_workflows(_on, scene):
+def _long_argument(_name):
+    return {"spec": {"containers": [{"name": "main", "image": "app", "args": ["x" * 1_000_000]}]}}
+
+
+def _all_labels(name):
+    return {"labels": sickness.many_labels(name, 800_000)}
+
+
+def _large_workflows(scene):
     def build(number):
         nodes = objects.workflow_nodes({f"flow-{number}-{10**9 + n}": "Succeeded" for n in range(2000)})
         status = {"nodes": {key: node | {"message": "x" * 265} for key, node in nodes.items()}}
@@ -69,17 +76,14 @@ def _first_list(scene, rules, cached):
 
 def bulky(_rounds):
     """Memory beside 1,000 objects that are as large as can be."""
-    container = {"name": "main", "image": "app", "args": ["x" * 1_000_000]}
     rows = []
     for name, fill in {
-        "Pods of 1 MB": lambda *place: _large_pods(*place, spec=lambda _: {"containers": [container]}),
-        "Pods of 1 MB, all labels": lambda *place: _large_pods(
-            *place, labels=lambda name: sickness.many_labels(name, 800_000)
-        ),
+        "Pods of 1 MB": partial(_large_pods, keys_of=_long_argument),
+        "Pods of 1 MB, all labels": partial(_large_pods, keys_of=_all_labels),
         "Running workflows of 800 kB": _large_workflows,
     }.items():
-        with _scene() as (on, scene):
-            rows.append([name, *_first_list(scene, fill(on, scene), 1000)[1]])
+        with _scene() as (_, scene):
+            rows.append([name, *_first_list(scene, fill(scene), 1000)[1]])
     table("1,000 large objects", ["", "First list, s", "Peak MiB", "Worst stall"], rows)
 
 
@@ -138,7 +142,7 @@ def silent(rounds):
 
     def last_write(on, proxy, *, reads_too):
         scene = Scene(on.admin, None, on.namespace(), on.podsweep)
-        on.fill(scene.ns, 200, lambda number: ordinary_pod(number, scene.ns))
+        on.fill(scene.ns, 200, lambda number: ordinary_pod(number, scene.ns, phase="Failed"))
         source = FromConfigMap(scene, policy(EAGER), "--qps", 20, kubeconfig=proxy.kubeconfig())
         seconds_until(lambda: proxy.seen("DELETE", scene.ns))
         proxy.hold_events("/configmaps")
