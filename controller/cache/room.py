@@ -27,12 +27,13 @@ class Room:
     def __init__(self) -> None:
         self._excess: dict[str, int] = {}  # by key, of the heavy records alone
         self._taken = Counter[str]()  # by namespace
-        self._decoded = 0  # the most that the decoders' caches can hold of this source
+        self._decoded = 0  # since the decoders' caches were last emptied
 
     def admit(self, record: Record) -> Record:
         """The record, or a stand-in if it does not fit. Either takes the place of the last under its key."""
         weight, namespace = _weight(record), record.namespace
-        self._decoded += weight
+        # Light records are worth sharing, and fill the caches far less than their weight says.
+        self._decoded += weight if weight <= ORDINARY else 8 * weight
         if self._decoded > ROOM:
             self._decoded = 0
             forget_shared()
