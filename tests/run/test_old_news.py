@@ -20,17 +20,16 @@ RETRIED = {"metadata": {"labels": {COMPLETED: None}}, "status": {"phase": "Runni
     ],
     ids=["kept", "recovered"],
 )
-def test_an_eviction_that_waits_out_a_429_is_called_off_when_the_pod_changes(scene, proxy, change):
+def test_an_eviction_that_waits_for_the_state_record_is_called_off_when_the_pod_changes(scene, proxy, change):
     run = scene.start(EVICTING, kubeconfig=proxy.kubeconfig())
-    proxy.answer(429, "DELETE", times=1, retry_after=4)
-    with proxy.stall_reply("GET", "/pods/looping"):
+    eventually(lambda: any(write.code for write in proxy.seen("POST", "/configmaps")))
+    with proxy.stall("PUT", "/configmaps") as stall:
         pod = scene.pod("looping", **LOOPING)
-        eventually(lambda: any(read.code for read in proxy.seen("GET", "/pods/looping")))
-        scene.pod("throttled")
-        eventually(lambda: run.metric("podsweep_writes_total", write="delete"))
-    consistently(lambda: not proxy.seen("POST", "/eviction"), 0.5)
-    change(scene.admin, pod)
-    eventually(lambda: "throttled" not in scene.names())
+        eventually(lambda: stall.hits and proxy.seen("GET", "/pods/looping"))
+        change(scene.admin, pod)
+        scene.pod("after")  # once this has gone, the change has been seen too
+        scene.wait_for("looping")
+    eventually(lambda: not run.metric("workqueue_longest_running_processor_seconds", name="pods-writes"))
     consistently(lambda: not scene.entries("looping"))
 
 
