@@ -70,7 +70,7 @@ class WideningBrake:
 
     async def _synced(self, policy: Policy) -> None:
         tables = self._cluster.tables
-        while any(tables[source].doubt for source in judged(policy)):  # noqa: ASYNC110
+        while any(tables[source].syncing for source in judged(policy)):  # noqa: ASYNC110
             await asyncio.sleep(_RETRY / 2)
 
     def _current(self, records: list[Record]) -> list[Record]:
