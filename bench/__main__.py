@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, optimisations, race, reaction, scale, sick_watches
+from bench import expressions, growth, optimisations, race, reaction, scale, sick_watches
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -14,6 +14,7 @@ ALL = (
     growth.dumps,
     scale.largest,
     scale.churn,
+    expressions.expressions,
     optimisations.headstart,
     optimisations.ranking,
     sick_watches.unwatchable,

@@ -10,7 +10,9 @@ from tests.run.scene import policy
 
 # Both are true of every pod, so that all policies do the same. The first reads something else of each pod.
 _BY_NAME = "object.metadata.name.startsWith('pod-')"
-_BY_CONTAINER = "!object.spec.containers.exists(c, has(c.resources.limits) && 'example.com/gpu' in c.resources.limits)"
+_BY_CONTAINER = (
+    "!object.spec.containers.exists(c, has(c.resources.limits) && 'example.com/gpu' in c.resources.limits)"
+)
 
 
 def _policy(*expressions):
@@ -40,7 +42,12 @@ def expressions(rounds):
                 readings[name].append((seconds, cpu_seconds(pid), memory_mib(pid)))
                 if (turn, name) == (rounds - 1, "Two"):
                     edit = seconds_until(lambda run=run: _edit(run) or True)
-                    after = [edit, cpu_seconds(pid) - readings[name][-1][1], memory_mib(pid), worst_stall(run)]
+                    after = [
+                        edit,
+                        cpu_seconds(pid) - readings[name][-1][1],
+                        memory_mib(pid),
+                        worst_stall(run),
+                    ]
                 run.kill()
     none, two = ([median(column) for column in zip(*rows, strict=True)] for rows in readings.values())
     rows = [["None", *none], ["Two", *two], ["Ratio", *(b / a for a, b in zip(none, two, strict=True))]]

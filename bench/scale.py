@@ -9,7 +9,7 @@ from tests.run.scene import EAGER, policy
 from tests.support import objects
 from tests.support.proxy import Proxy
 
-_WAITING, _RUNNING = 100_000, 50_000
+WAITING, RUNNING = 100_000, 50_000
 _RULES = ({"finished": {"after": "7d"}}, CRASH_LOOPS)
 
 
@@ -19,8 +19,22 @@ def _timed(action):
     return time.monotonic() - began
 
 
-def _judged(run):
-    return not run.metric("workqueue_depth") and run.metric("podsweep_pods", state="labelled") == _WAITING
+def judged(run):
+    if run.get("/readyz")[0] != 200:
+        return False
+    return not run.metric("workqueue_depth") and run.metric("podsweep_pods", state="labelled") == WAITING
+
+
+def fill_largest(on, rules):
+    waiting, running = on.namespace(), on.namespace()
+
+    def label():
+        on.podsweep.call(
+            "run", "--once", "--qps", 0, "--policy", on.podsweep.policy_file(rules)
+        ).check_returncode()
+
+    on.fill(waiting, WAITING, lambda number: ordinary_pod(number, waiting, phase="Failed"), label)
+    on.fill(running, RUNNING, lambda number: ordinary_pod(number, running))
 
 
 def _idle(run):
@@ -37,7 +51,7 @@ def _idle(run):
 def _reload(run):
     decided = run.metric("podsweep_decisions_total")
     run.set_policy(policy(*_RULES, {"live": {"states": ["ImagePullBackOff"]}}))
-    seconds_until(lambda: run.metric("podsweep_decisions_total") >= decided + _WAITING + _RUNNING, every=0.1)
+    seconds_until(lambda: run.metric("podsweep_decisions_total") >= decided + WAITING + RUNNING, every=0.1)
 
 
 def _count(run):
@@ -56,20 +70,12 @@ def _relist(run, proxy):
 def largest(_):
     """150,000 pods, of which 100,000 wait on a timer."""
     with stage() as on, Proxy(on.plane) as proxy:
-        waiting, running, rules = on.namespace(), on.namespace(), policy(*_RULES)
-
-        def label():
-            on.podsweep.call(
-                "run", "--once", "--qps", 0, "--policy", on.podsweep.policy_file(rules)
-            ).check_returncode()
-
-        on.fill(waiting, _WAITING, lambda number: ordinary_pod(number, waiting, phase="Failed"), label)
-        on.fill(running, _RUNNING, lambda number: ordinary_pod(number, running))
+        fill_largest(on, rules := policy(*_RULES))
         run = on.podsweep.start(rules, "--leader-elect", kubeconfig=proxy.kubeconfig())
         rows = [
             [
                 "Start, until all are decided, s",
-                seconds_until(lambda: run.get("/readyz")[0] == 200 and _judged(run), every=0.5),
+                seconds_until(lambda: judged(run), every=0.5),
             ]
         ]
         rows.append(["Peak memory by then, MiB", memory_mib(run.process.pid)])

@@ -11,6 +11,7 @@ from controller.cache.sink import Listener
 from controller.cache.watches import Watches
 from controller.kube.client import Client
 from controller.kube.reflector import Health
+from policies.decision.expressions import asked_by
 from policies.decision.needs import needs_live_pods
 from policies.records.base import Record, Source
 from policies.records.pod import PODS, Pod
@@ -65,7 +66,13 @@ class Cache(Listener):
         self.cluster.rankings.clear()
         for table in self.cluster.tables.values():
             table.used = False
+        self.answer_for(policy)
         self.watches.require_pods(live=needs_live_pods(policy))
+
+    def answer_for(self, *policies: Policy) -> None:
+        """The cache holds no whole objects, so a new expression takes a new list."""
+        for source in self.cluster.questions.add(asked_by(*policies)):
+            self.watches.list_again(source)
 
     def supply(self, view: View) -> None:
         """Starts fetching what a decision lacked. Its key is woken by the topics that it read."""

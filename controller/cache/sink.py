@@ -1,6 +1,7 @@
 """Stores what an informer delivers in one table of the `Cluster`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from controller.cache.room import Room
 from controller.kube.client import Client
@@ -32,6 +33,7 @@ class TableSink:
         # For pods: the finished ones have been listed whole, and the list of the rest has met no failure.
         self.head_start = False
         self.namespaces: Mapping[str, Status] = {}
+        self.questions = cluster.questions
         self._cluster = cluster
         self._room = Room()
         self._listener = listener or Listener()
@@ -41,7 +43,7 @@ class TableSink:
         if old is not None and old.uid == record.uid:
             # A write's reply can be ahead of the watch. A relist is believed: etcd may have been restored.
             echo = (self.head_start or not listed) and is_older(record.version, old.version)
-            if echo or (record == old if listed else record.version == old.version):
+            if echo or record == old:  # one version can come again, with answers that it lacked
                 return
         admitted = record if self.source.own_state else self._room.admit(record)
         topics = self._cluster.swap(self.table, record.key, admitted)
@@ -99,8 +101,8 @@ def informer_for(
         source.kind.group,
         source.kind.name,
         [state_namespace] if source.own_state else namespaces,
-        Query(source.label_selector, field_selector, source.metadata_only),
-        source.begin,
+        Query(source.label_selector, field_selector, source.metadata_only and source not in sink.questions),
+        partial(sink.questions.begin, source),
         sink,
         follow=follow,
     )

@@ -69,6 +69,12 @@ class Watches:
                 self._widen_for_marked_live_pods(), name="marked-live-pods"
             )
 
+    def list_again(self, source: Source[Record]) -> None:
+        """If it is watched. Its records stay, and are in doubt until the list has ended."""
+        if watch := self.running.get(source):
+            watch.task.cancel()
+            self._start(source, _FINISHED if source is PODS and not self._has_live_pods else "")
+
     def resource_of(self, source: Source[Record]) -> Resource | None:
         watch = self.running.get(source)
         return (watch and watch.informer.resource) or WELL_KNOWN.get((source.kind.group, source.kind.name))
@@ -130,7 +136,7 @@ class Watches:
         slices, query = Slices(), Query(field_selector=_FINISHED)
         for namespace in self._scopes:
             for item in await list_cached(self._client, POD_RESOURCE, namespace, query, _LARGEST):
-                sink.put(PODS.decode(item), listed=True)
+                sink.put(sink.questions.decode(PODS, item), listed=True)
                 await slices.pause()
         sink.head_start = True
         self._listener.health_changed(PODS)

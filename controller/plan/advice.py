@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from policies.spec.scope import answer_to
 from policies.base.causes import Cause
 from policies.base.names import KEEP
 from policies.decision.decide import Trace
 from policies.records.pod import Pod
 from policies.spec.advice import Advice, kubectl
 from policies.spec.policy import Protection
+from policies.spec.scope import answer_to
 from policies.spec.verdict import Skip, Verdict
 
 

@@ -6,9 +6,9 @@ from typing import Self
 
 from controller.plan.plan import Plan, make_plan
 from controller.plan.snapshot import Snapshot
-from policies.decision.expressions import asked_by
 from policies.base.words import relative
 from policies.decision.changes import Foresight, braked_reason, widens
+from policies.decision.expressions import asked_by
 from policies.decision.outage import SETTLING, assess, watches_nodes
 from policies.formats.policy.dump import approval, policy_hash
 from policies.formats.state import StateRecord

@@ -48,7 +48,9 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     if gangs:
         verdict = Foresight(snapshot.cluster, policy, at).as_member(pod, verdict)
     ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
-    return Explanation(pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first, ignored)
+    return Explanation(
+        pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first, ignored
+    )
 
 
 def near(name: str, pods: list[Record]) -> list[Record]:

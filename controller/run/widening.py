@@ -13,6 +13,7 @@ from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from policies.base.causes import Cause
 from policies.decision.changes import Foresight, braked_reason, widens
+from policies.decision.expressions import asked_by
 from policies.decision.needs import judged
 from policies.decision.targets import TARGETS
 from policies.formats.policy.dump import approval, policy_hash
@@ -38,6 +39,7 @@ class WideningBrake:
         baselines = await self._baselines(hashed)
         widened = 0
         if baselines and limit is not None and policy.approve != hashed:
+            self._cache.answer_for(*baselines)
             await self._synced(policy)
             records = [
                 record for source in judged(policy) for record in cluster.tables[source].records.values()
@@ -54,6 +56,8 @@ class WideningBrake:
             self._brake(policy, Braked(hashed, widened))
         else:
             self._accept(policy)
+        # While it is braked, a revert or the next count needs no new list.
+        cluster.questions.keep_only(asked_by(policy, *baselines * bool(cluster.widening)))
         known(cluster.widening is not None)
 
     async def _baselines(self, hashed: str) -> list[Policy]:

@@ -8,7 +8,6 @@ from policies.rules.conditional import Conditional
 from policies.rules.conditions.base import Candidate
 from policies.spec.keys import Duration, doc
 from policies.spec.policy import Rule
-from policies.spec.problems import Problems
 from policies.spec.rule_kind import Case, Pods, Traits
 from policies.spec.verdict import Answer, Removal, Skip, Wait
 from policies.spec.writes import EVICT
@@ -59,11 +58,9 @@ class Live(Conditional, frozen=True, kw_only=True):
         """A crash-looping pod stops matching during each restart, which must not reset its clock."""
         return not record.finished
 
-    def problems(self) -> Problems:
-        yield from super().problems()
-        if not self.asked:
-            cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
-            yield (), f"{cause}; without one it would evict every pod"
+    def unbounded(self) -> str | None:
+        cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
+        return None if self.asked else f"{cause}; without one it would evict every pod"
 
     def warnings(self, rule: Rule) -> Iterable[str]:
         yield from super().warnings(rule)

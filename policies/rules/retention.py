@@ -116,7 +116,11 @@ def _counts(rule: Rule, rivals: list[Rule], elsewhere: ByLabels | None, record: 
     """
     if record.terminating or record.kept or (elsewhere and elsewhere(record)):
         return False
-    if answer_to(rule, record) is not True or outside_own_scope(rule, record) or rule.body.skips(record, math.inf):
+    if (
+        answer_to(rule, record) is not True
+        or outside_own_scope(rule, record)
+        or rule.body.skips(record, math.inf)
+    ):
         return False
     return not any(_takes(rival, record) for rival in rivals)
 

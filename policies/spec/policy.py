@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from policies.expressions.expression import Expression, compiled
 from policies.base.selectors import Selector
+from policies.expressions.expression import Expression, compiled
 from policies.spec.brakes import Brakes
 from policies.spec.keys import Count, Duration, Filter, Section, Status, doc
 from policies.spec.limits import Limits

@@ -104,6 +104,10 @@ class RuleKind(Generic[R]):
         """Errors in its keys."""
         return iter(())
 
+    def unbounded(self) -> str | None:
+        """Why its keys claim too much. That is an error, unless the rule has `when`."""
+        return None
+
     def contradictions(self, rule: Rule) -> Iterable[str]:
         """Why the rule can never claim anything."""
         return ()

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from policies.records.marks import Markable
 from policies.base.causes import Cause, Doubt
 from policies.records.base import Kind, Record, Source
 from policies.records.core import NAMESPACES, NODES
+from policies.records.marks import Markable
 from policies.spec.keys import Filter
 from policies.spec.policy import Rule
 from policies.spec.verdict import Hold, Skip
@@ -56,7 +56,9 @@ def unanswered(rule: Rule, record: Markable) -> Hold | None:
     answer = answer_to(rule, record)
     if answer is None:
         raise Doubt(Cause.SYNCING, "`when` has yet to be answered for it")
-    return Hold(Cause.MALFORMED, f"`when` has no answer for it: {answer}") if isinstance(answer, str) else None
+    return (
+        Hold(Cause.MALFORMED, f"`when` has no answer for it: {answer}") if isinstance(answer, str) else None
+    )
 
 
 def scope_reads(rule: Rule) -> Iterator[Source[Record]]:

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator
 
 import msgspec
 
-from policies.expressions.questions import Questions
 from policies.base.causes import Cause
 from policies.base.names import DEFAULT_NAME
+from policies.expressions.questions import Questions
 from policies.records.base import OwnerRef, Record, Source
 from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import PODS, Pod

@@ -20,7 +20,9 @@ def explained(offline, items, *rules, **keys):
 def test_it_says_what_each_expression_answered(offline):
     expressions = "1 > 2", "2 > 1", "object.metadata.labels.team == 'a'"
     bodies = FINISHED, {"live": {"age": "1h"}}, FINISHED
-    text = explained(offline, family(), *({"when": e} | body for e, body in zip(expressions, bodies, strict=True)))
+    text = explained(
+        offline, family(), *({"when": e} | body for e, body in zip(expressions, bodies, strict=True))
+    )
     assert "rule-0 skips `when` is false" in text
     assert "rule-1 skips `when` is true; it has finished" in text
     assert 'rule-2 holds `when` has no answer for it: Key not found in map : "labels"' in text
@@ -40,7 +42,9 @@ def test_it_says_where_a_setting_came_from_and_which_is_not_looked_for(offline):
     assert f"with a {TTL} label on its owner Deployment/web, cut to 2d (`maxTTL`)" in text
     assert f"Ignored its namespace default has {KEEP}, but `overrides.from` lacks `namespace`" in text
     assert f"Ignored its owner Deployment/web has {TTL}, but" in explained(offline, members, FINISHED)
-    assert f"Why its namespace default has {KEEP}" in explained(offline, members, FINISHED, overrides={"from": ALL})
+    assert f"Why its namespace default has {KEEP}" in explained(
+        offline, members, FINISHED, overrides={"from": ALL}
+    )
 
 
 def test_it_names_an_owner_that_is_not_read(offline):
@@ -51,7 +55,12 @@ def test_it_names_an_owner_that_is_not_read(offline):
 
 
 def test_a_comparison_asks_each_policys_own_expression(offline):
-    old, new = (policy(FINISHED | {"when": f"object.metadata.name in {names}"}) for names in (["a", "b"], ["b", "c"]))
+    old, new = (
+        policy(FINISHED | {"when": f"object.metadata.name in {names}"}) for names in (["a", "b"], ["b", "c"])
+    )
     pods = [pod(name, phase="Failed") for name in "abc"]
     found = offline.plan(*about(offline, pods, new), "--against", offline.file(old))
-    assert {each["name"]: each["change"] for each in found["changes"]} == {"a": "newly-spared", "c": "newly-removed"}
+    assert {each["name"]: each["change"] for each in found["changes"]} == {
+        "a": "newly-spared",
+        "c": "newly-removed",
+    }

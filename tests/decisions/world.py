@@ -2,9 +2,9 @@
 
 import orjson
 
-from policies.decision.expressions import asked_by
 from policies.base.times import format_time
 from policies.decision.decide import decide
+from policies.decision.expressions import asked_by
 from policies.formats.policy.load import load_policy
 from policies.records.base import Kind
 from policies.store.cluster import Cluster
@@ -114,7 +114,9 @@ class World:
         return [table for source, table in self.cluster.tables.items() if source.kind == _kind(manifest)]
 
     def _store(self, table, manifest):
-        return self.cluster.swap(table, key_of(manifest), self.cluster.questions.decode(table.source, orjson.dumps(manifest)))
+        return self.cluster.swap(
+            table, key_of(manifest), self.cluster.questions.decode(table.source, orjson.dumps(manifest))
+        )
 
 
 def verdict(manifest, policy, *others, now=NOW):

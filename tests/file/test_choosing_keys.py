@@ -121,5 +121,7 @@ def test_a_library_is_loaded_only_if_the_policy_uses_it_and_needs_no_zones_of_th
         "print(*{'cronsim', 'cel_expr_python', 'cel_expr_python.ext'} & {*sys.modules})"
     )
     text = (ROOT / f"examples/{example}.yaml").read_text()
-    found = subprocess.check_output([sys.executable, "-c", code], input=text, text=True, cwd=ROOT, env={"PYTHONTZPATH": ""})
+    found = subprocess.check_output(
+        [sys.executable, "-c", code], input=text, text=True, cwd=ROOT, env={"PYTHONTZPATH": ""}
+    )
     assert found.split() == loaded

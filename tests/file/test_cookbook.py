@@ -16,17 +16,23 @@ NO_GPU = {"containers": [{"name": "main", "resources": {}}]}
 
 
 def ended(api_version, kind, name="owner", condition="Succeeded", **keys):
-    return owner(api_version, kind, name, **{"status": {"conditions": [{"type": condition, "status": "True"}]}} | keys)
+    return owner(
+        api_version, kind, name, **{"status": {"conditions": [{"type": condition, "status": "True"}]}} | keys
+    )
 
 
 def disrupted(manifest):
-    manifest["status"]["conditions"].append(objects.condition("DisruptionTarget", True, objects.timestamp(NOW - DAY)))
+    manifest["status"]["conditions"].append(
+        objects.condition("DisruptionTarget", True, objects.timestamp(NOW - DAY))
+    )
     return manifest
 
 
 def runs(name, owners, **keys):
     """Oldest first. All but the last three go."""
-    made = [pod(f"{name}-{n}", owner=each, created=NOW - 20 * DAY + n, **keys) for n, each in enumerate(owners)]
+    made = [
+        pod(f"{name}-{n}", owner=each, created=NOW - 20 * DAY + n, **keys) for n, each in enumerate(owners)
+    ]
     return [(each, index < len(made) - 3) for index, each in enumerate(made)]
 
 
@@ -37,11 +43,20 @@ TEAM_JOB, KEPT_JOB = (
 )
 TASK_RUNS = [ended("tekton.dev/v1", "TaskRun", f"run-{n}") for n in range(4)]
 APPS = [
-    ended("sparkoperator.k8s.io/v1beta2", "SparkApplication", f"app-{n}", status={"applicationState": {"state": state}})
+    ended(
+        "sparkoperator.k8s.io/v1beta2",
+        "SparkApplication",
+        f"app-{n}",
+        status={"applicationState": {"state": state}},
+    )
     for n, state in enumerate(["COMPLETED"] * 4 + ["RUNNING"])
 ]
 RUNNERS = [
-    stored(objects.manifest("actions.github.com/v1alpha1", "EphemeralRunner", phase, "ci", status={"phase": phase}))
+    stored(
+        objects.manifest(
+            "actions.github.com/v1alpha1", "EphemeralRunner", phase, "ci", status={"phase": phase}
+        )
+    )
     for phase in ("Succeeded", "Running")
 ]
 BUILD = ended("example.com/v1", "Build")
@@ -96,7 +111,9 @@ RECIPES = {
     "oom-loops": [(pod("oom", reason="OOMKilled", **LOOPING), GOES), (pod("other", **LOOPING), STAYS)],
     "recommended": [(pod("replaced", **FAILED), GOES), (pod("failed-job", owner=JOB, **FAILED), STAYS)],
     "spark": [
-        *runs("driver", APPS[:4], labels=DRIVER | {"sparkoperator.k8s.io/scheduled-app-name": "a"}, **SUCCEEDED),
+        *runs(
+            "driver", APPS[:4], labels=DRIVER | {"sparkoperator.k8s.io/scheduled-app-name": "a"}, **SUCCEEDED
+        ),
         (pod("submitted", owner=None, labels=DRIVER, **SUCCEEDED), GOES),
         (pod("unread", owner=APPS[4], labels=DRIVER, **SUCCEEDED), STAYS),
     ],
@@ -106,7 +123,10 @@ RECIPES = {
         (pod("teams-ttl", **IN_TEAM), STAYS),
         (pod("kept", labels={"podsweep.io/ttl": "1h"}, **IN_TEAM | {"owner": KEPT_JOB}), STAYS),
     ],
-    "tekton": [*runs("step", TASK_RUNS, labels=STEP, **SUCCEEDED), (pod("task", owner=TASK_RUNS[3], **FAILED), GOES)],
+    "tekton": [
+        *runs("step", TASK_RUNS, labels=STEP, **SUCCEEDED),
+        (pod("task", owner=TASK_RUNS[3], **FAILED), GOES),
+    ],
 }
 
 

@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 
 import orjson
 import pytest
+import yaml
 
 from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, policy
 from tests.run.test_kubeflow import job, service
 from tests.run.test_send_guard import delete_held_back
+from tests.run.test_state import RECORD
 from tests.run.test_widening import approved, braked
 from tests.support.waiting import consistently, eventually
 
@@ -19,7 +21,9 @@ INHERITING = {"overrides": {"from": ["pod", "owner", "namespace"]}}
 
 
 def named(prefix, after=0, **keys):
-    return policy({"when": f"object.metadata.name.startsWith('{prefix}')", "finished": {"after": after}}, **keys)
+    return policy(
+        {"when": f"object.metadata.name.startsWith('{prefix}')", "finished": {"after": after}}, **keys
+    )
 
 
 def lists(proxy):
@@ -70,14 +74,15 @@ def test_the_widening_brake_asks_both_policies_expressions(scene, restart):
         return scene.start(rules)
 
     def accepted(rules):
-        state = scene.admin.find(f"/api/v1/namespaces/{scene.ns}/configmaps/podsweep-state")
-        return state and rules["rules"][0]["when"].partition("(")[2] in orjson.dumps(state).decode().replace("''", "'")
+        record = scene.admin.find(RECORD)
+        stored = record and orjson.loads(record["data"]["state"]).get("policy")
+        return stored and yaml.safe_load(stored)["rules"][0]["when"] == rules["rules"][0]["when"]
 
     eventually(lambda: accepted(narrow))
     run = change(same)
     eventually(lambda: accepted(same))
     file = scene.podsweep.policy_file(wide)
-    plan = scene.podsweep.call("plan", "--policy", file, "-n", scene.ns, "--state-namespace", scene.ns).stdout
+    plan = scene.podsweep.call("plan", "--policy", file, "-n", scene.ns).stdout
     assert "removes 3 objects anew" in " ".join(plan.split())
     run = change(wide)
     braked(run)
@@ -101,7 +106,10 @@ def test_a_service_is_judged_by_all_three(scene):
     for name, owner in (("goes", ours[0]), ("night", ours[0]), ("spared", ours[0]), ("kept", ours[1])):
         service(scene, name, owner)
     rules = policy(
-        {"when": "object.kind == 'Service' && has(object.spec) && object.metadata.name == 'spared'", "keep": {}},
+        {
+            "when": "object.kind == 'Service' && has(object.spec) && object.metadata.name == 'spared'",
+            "keep": {},
+        },
         {"when": "object.metadata.name == 'night'", "schedule": closed(), "kubeflow": {}},
         {"kubeflow": {}},
         **INHERITING,

@@ -12,14 +12,14 @@ from controller.plan.brakes import BrakeStatus
 from controller.plan.explanation import Explanation
 from controller.plan.notes import PAUSED
 from controller.terminal import Column, Screen
-from policies.records.marks import Markable
-from policies.spec.scope import answer_to
 from policies.base.causes import Cause
 from policies.base.names import MARKED
 from policies.base.times import format_time
 from policies.base.words import counted, relative
+from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.policy import Policy
+from policies.spec.scope import answer_to
 from policies.spec.verdict import Action, Skip, Verdict
 
 

@@ -87,6 +87,8 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
         yield from under(("schedule",), rule.schedule.problems())
     yield from _protections(rule)
     yield from under((rule.body.traits.key,), rule.body.problems())
+    if not rule.when and (cause := rule.body.unbounded()):
+        yield (rule.body.traits.key,), cause
 
 
 def problems(policy: Policy) -> Problems:
