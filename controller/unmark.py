@@ -89,7 +89,7 @@ class Unmarker:
         return not self._namespaces or (gang is not None and gang.namespace in self._namespaces)
 
     async def _list(self, leftovers: _Leftovers, namespace: str | None, name: str = "") -> list[Record]:
-        query = replace(leftovers.query, field_selector=name and f"metadata.name={name}")
+        query = replace(leftovers.query, name=name)
         pages = list_pages(self._client, leftovers.resource, namespace, query)
         return [leftovers.source.decode(item) async for page in pages for item in page.items]
 
@@ -123,9 +123,11 @@ class Unmarker:
             await self._client.request(method, path, body=body, content_type=content_type, accept=accept)
         except NotFound:
             return False
-        except (Conflict, Overloaded):
+        except (Conflict, Overloaded) as error:
             if attempts == 1:
                 raise
+            if isinstance(error, Overloaded):
+                await asyncio.sleep(error.retry_after)
             # A list, whose selector asks again whose it is, and which needs no further permission.
             fresh = await self._list(leftovers, record.namespace, record.name)
             return bool(fresh) and await self._clear(leftovers, fresh[0], attempts - 1)
