@@ -22,6 +22,8 @@ POD = Kind("", "Pod")
 FINISHED_PHASES = ("Succeeded", "Failed")
 # A node's clock counts as wrong if it is further behind than this.
 _SKEW = 60.0
+# A clock that was this far behind, and then gives a time after the pod's creation, has been set right.
+_YEAR = 365 * 86400.0
 _SCHEDULED = "PodScheduled"
 
 
@@ -125,8 +127,11 @@ def _spec(spec: _Spec, name: str, annotations: Mapping[str, str]) -> Spec:
 
 def _clock_lag(started: float | None, created: float, conditions: Iterable[WireCondition]) -> float:
     """The node says when the pod started, which cannot be before the API server created and bound it."""
-    bound = next((seconds(c.last_transition_time) for c in conditions if c.type == _SCHEDULED), None)
-    lag = max(created, bound or 0.0) - started if started else 0.0
+    for condition in conditions:
+        if condition.type == _SCHEDULED:
+            created = max(created, seconds(condition.last_transition_time) or 0.0)
+            break
+    lag = created - started if started else 0.0
     return lag if lag > _SKEW else 0.0
 
 
@@ -148,7 +153,8 @@ def parse_pod(raw: Json) -> Pod:
     for condition in conditions:
         states.append(Condition(condition.type, condition.status, condition.reason or ""))
         changed = seconds(condition.last_transition_time) or 0.0
-        corrected = changed + lag if lag and changed and condition.type != _SCHEDULED else changed
+        behind = lag and changed and condition.type != _SCHEDULED and (lag < _YEAR or changed < created)
+        corrected = changed + lag if behind else changed
         times.append(share(corrected) if corrected >= created - _SKEW else None)
         latest = max(latest, changed)
         if condition.type == "Ready":

@@ -80,6 +80,13 @@ def test_a_time_from_a_clock_that_is_behind_meets_no_other_wait():
     assert verdict(manifest, policy({"live": {"age": "1d"}, "minPodAge": "4d"})).action is Action.KEEP
 
 
+@pytest.mark.parametrize(("lag", "since"), [(900 * DAY, ENDED), (2 * DAY, ENDED + 2 * DAY)])
+def test_a_clock_that_was_years_behind_is_believed_once_it_is_set_right(lag, since):
+    status = {"conditions": [condition("Ready", "False", ENDED)], "started": CREATED - lag}
+    unready = {"live": {"conditions": [{"type": "Ready", "status": "False", "for": "4d"}]}}
+    assert verdict(having("Running", [RUNNING], **status), policy(unready)).again == since + 4 * DAY
+
+
 @pytest.mark.parametrize("rule", [{"after": "0s"}, {"after": "1d", "keepAtMost": 0}])
 @pytest.mark.parametrize(
     ("phase", "status", "due"),
