@@ -2,7 +2,7 @@
 
 from typing import Generic
 
-from queues.workqueue import K
+from queues.turns import K
 
 
 class Backoff(Generic[K]):

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from collections import deque
+from collections.abc import Hashable
 
 from queues.alarm import EPSILON, Alarm, now
+from queues.turns import Turns
 
 
 class TokenBucket:
@@ -14,8 +15,12 @@ class TokenBucket:
         self._interval = 1 / rate if rate else 0.0
         self._credit = (max(burst, 1) - 1) * self._interval
         self._full_at = -math.inf  # when every token taken so far will have been replaced
-        self._takers: deque[asyncio.Future[None]] = deque()
+        self._takers: Turns[asyncio.Future[None]] = Turns()
         self._alarm = Alarm(self._serve)
+
+    @property
+    def full(self) -> bool:
+        return self._full_at <= now()
 
     def reserve(self, at_most: float = math.inf) -> float:
         """Takes a token on credit, and returns the wait before it may be used.
@@ -28,13 +33,13 @@ class TokenBucket:
         self._full_at = max(self._full_at, now()) + self._interval
         return wait
 
-    async def take(self) -> None:
-        """Waits for a token, first come first served. A cancelled wait takes none."""
-        if not self._takers and not self._wait():
+    async def take(self, group: Hashable = None) -> bool:
+        """Waits for a token, and says whether it had to. Groups take turns. A cancelled wait takes none."""
+        if not self._takers.size and not self._wait():
             self.reserve()
-            return
+            return False
         taker = asyncio.get_running_loop().create_future()
-        self._takers.append(taker)
+        self._takers.append(group, taker)
         self._alarm.ring_by(self._full_at - self._credit)
         try:
             await taker
@@ -43,17 +48,17 @@ class TokenBucket:
                 self._full_at -= self._interval
                 self._serve()
             raise
+        return True
 
     def _wait(self) -> float:
         wait = self._full_at - self._credit - now()
         return wait if wait > EPSILON else 0.0
 
     def _serve(self) -> None:
-        while self._takers:
-            if not self._takers[0].done():
-                if self._wait():
-                    self._alarm.ring_by(self._full_at - self._credit)
-                    return
+        while self._takers.size:
+            if self._wait():
+                self._alarm.ring_by(self._full_at - self._credit)
+                return
+            if not (taker := self._takers.pop()).done():
                 self.reserve()
-                self._takers[0].set_result(None)
-            self._takers.popleft()
+                taker.set_result(None)

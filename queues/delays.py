@@ -4,15 +4,16 @@ import heapq
 import itertools
 
 from queues.alarm import EPSILON, Alarm, now
-from queues.workqueue import K, Observer, WorkQueue
+from queues.turns import GroupOf, K, one_group
+from queues.workqueue import Observer, WorkQueue
 
 # Heap entries handled in one turn of the event loop.
 BATCH = 500
 
 
 class DelayingQueue(WorkQueue[K]):
-    def __init__(self, observer: Observer | None = None) -> None:
-        super().__init__(observer)
+    def __init__(self, observer: Observer | None = None, group_of: GroupOf[K] = one_group) -> None:
+        super().__init__(observer, group_of)
         # A heap entry is live only while it is its key's entry in `_timers`.
         self._heap: list[tuple[float, int, K]] = []
         self._timers: dict[K, tuple[float, int, K]] = {}

@@ -1,4 +1,4 @@
-"""Sliding-window limits, with a line of keys that wait for room."""
+"""Sliding-window limits, with a line of keys that wait for room. Groups take turns in it."""
 
 from bisect import bisect_left
 from collections import OrderedDict, deque
@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from queues.alarm import EPSILON, Alarm, now
-from queues.workqueue import K
+from queues.turns import GroupOf, K, Turns, one_group
 
 # How long a woken key has to use its slot before the next key is woken for it.
 GRACE = 1.0
@@ -27,7 +27,7 @@ class _Bucket(Generic[K]):
     def __init__(self, limit: Limit, review: Callable[["_Bucket[K]"], None]) -> None:
         self.limit = limit  # the latest seen
         self.history: deque[float] = deque()
-        self.parked: OrderedDict[K, None] = OrderedDict()
+        self.parked: Turns[K] = Turns()
         # Keys woken within the grace period, with its end.
         self.woken: OrderedDict[K, float] = OrderedDict()
         # Slots that woken keys have yet to use; never more than there are woken keys.
@@ -44,16 +44,17 @@ class _Bucket(Generic[K]):
 class Quota(Generic[K]):
     """A bucket follows the limit that last named it, and keeps its history when that changes."""
 
-    def __init__(self, wake: Callable[[K], None]) -> None:
-        self._wake = wake
+    def __init__(self, wake: Callable[[K], None], group_of: GroupOf[K] = one_group) -> None:
+        self._wake, self._group_of = wake, group_of
         self._buckets: dict[Hashable, _Bucket[K]] = {}
         self._places: dict[K, _Bucket[K]] = {}  # where each key is parked, or was just woken from
+        self._called: set[K] = (
+            set()
+        )  # woken, and neither parked nor unparked since: however slow, not in line
 
-    def blocking(self, limits: Sequence[Limit]) -> Limit | None:
-        """The first limit that is full."""
-        rooms = [
-            self._bucket(each).room() if each.bucket in self._buckets else each.allowed for each in limits
-        ]
+    def blocking(self, limits: Sequence[Limit], key: K | None = None) -> Limit | None:
+        """The first limit that is full, or whose room is for the keys that have waited longer."""
+        rooms = [self._room(limit, in_turn=key in self._called) for limit in limits]
         return next((limit for limit, room in zip(limits, rooms, strict=True) if room <= 0), None)
 
     def take(self, limits: Sequence[Limit]) -> Receipt:
@@ -89,8 +90,8 @@ class Quota(Generic[K]):
 
     def park(self, key: K, limit: Limit) -> None:
         """Has the key woken when this limit has room. A key waits at one bucket, and keeps its turn there."""
-        bucket = self._bucket(limit)
-        if key in bucket.parked:
+        bucket, group = self._bucket(limit), self._group_of(key)
+        if bucket.parked.has(group, key):
             return
         previous = self._places.get(key)
         if previous and previous.woken.pop(key, None) is not None:
@@ -98,17 +99,24 @@ class Quota(Generic[K]):
             previous.alarm.ring_by(now())
         self.unpark(key)
         self._places[key] = bucket
-        bucket.parked[key] = None
-        if previous is bucket:
-            bucket.parked.move_to_end(key, last=False)
+        (bucket.parked.prepend if previous is bucket else bucket.parked.append)(group, key)
         bucket.alarm.ring_by(now())
 
     def unpark(self, key: K) -> None:
+        """The key has had its turn, or wants none."""
+        self._called.discard(key)
         bucket = self._places.get(key)
-        if bucket and key in bucket.parked:
-            del bucket.parked[key], self._places[key]
-            if not bucket.parked:
+        if bucket and bucket.parked.has(group := self._group_of(key), key):
+            bucket.parked.remove(group, key)
+            del self._places[key]
+            if not bucket.parked.size:
                 bucket.alarm.ring_by(now())
+
+    def _room(self, limit: Limit, *, in_turn: bool) -> int:
+        if limit.bucket not in self._buckets:
+            return limit.allowed
+        bucket = self._bucket(limit)
+        return bucket.room() - (0 if in_turn else bucket.promised + bucket.parked.size)
 
     def _bucket(self, limit: Limit) -> _Bucket[K]:
         bucket = self._buckets.get(limit.bucket)
@@ -125,15 +133,16 @@ class Quota(Generic[K]):
         while bucket.woken and next(iter(bucket.woken.values())) <= time + EPSILON:
             del self._places[bucket.woken.popitem(last=False)[0]]
         bucket.promised = min(bucket.promised, len(bucket.woken))
-        count = min(bucket.room() - bucket.promised, len(bucket.parked))
-        keys = [bucket.parked.popitem(last=False)[0] for _ in range(count)]
+        count = min(bucket.room() - bucket.promised, bucket.parked.size)
+        keys = [bucket.parked.pop() for _ in range(count)]
+        self._called.update(keys)
         bucket.woken.update(dict.fromkeys(keys, time + GRACE))
         bucket.promised += len(keys)
         if bucket.woken:
             bucket.alarm.ring_by(next(iter(bucket.woken.values())))
         if bucket.history:
-            bucket.alarm.ring_by(bucket.history[0 if bucket.parked else -1] + bucket.limit.window)
-        if not (bucket.history or bucket.parked or bucket.woken):
+            bucket.alarm.ring_by(bucket.history[0 if bucket.parked.size else -1] + bucket.limit.window)
+        if not (bucket.history or bucket.parked.size or bucket.woken):
             del self._buckets[bucket.limit.bucket]
         for key in keys:
             self._wake(key)

@@ -4,10 +4,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import perf_counter
 
+from queues.congestion import CongestionWindow
 from queues.retries import RetryingQueue
-from queues.workqueue import K, ShutDown
+from queues.turns import K
+from queues.workqueue import ShutDown
 
 _SLICE_SECONDS = 0.002
+# With the keys that have stalled, up to this many times `workers` are in flight.
+OVERCOMMIT = 4
 
 
 class _Slice:
@@ -37,12 +41,16 @@ async def work(
     workers: int,
     name: str,
     on_error: Callable[[K, Exception], None],
+    window: CongestionWindow | None = None,
 ) -> None:
     """Returns once the queue is shut down and the keys in flight are done.
 
     A key whose handler raises is retried. Resetting its backoff is left to the handler.
+    `window` can narrow the number of `workers`.
     """
     time_slice = _Slice()
+    queue.seats.limit = lambda: min(workers, window.size) if window else workers
+    queue.seats.ceiling = OVERCOMMIT * workers
 
     async def worker() -> None:
         while True:
@@ -61,5 +69,5 @@ async def work(
                 queue.done(key)
 
     async with asyncio.TaskGroup() as group:
-        for number in range(workers):
+        for number in range(queue.seats.ceiling):
             group.create_task(worker(), name=f"{name}-{number}")

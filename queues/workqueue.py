@@ -1,13 +1,18 @@
-"""A deduplicating queue of keys with two priorities. One key is never with two workers."""
+"""A deduplicating queue of keys with two priorities, in which groups take turns.
+
+One key is never with two workers. The next key is of the group with the fewest in flight; among equals,
+urgent keys come first.
+"""
 
 import asyncio
-from collections import OrderedDict, deque
+import math
+from collections import deque
 from collections.abc import Hashable
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol
 
 from queues.alarm import now
-
-K = TypeVar("K", bound=Hashable)
+from queues.seats import Seats
+from queues.turns import GroupOf, K, Turns, one_group
 
 # After this many urgent keys in a row, one comes from the backlog.
 URGENT_RUN = 9
@@ -25,11 +30,12 @@ class Observer(Protocol):
 
 
 class WorkQueue(Generic[K]):
-    def __init__(self, observer: Observer | None = None) -> None:
-        self._observer = observer
+    def __init__(self, observer: Observer | None = None, group_of: GroupOf[K] = one_group) -> None:
+        self._observer, self._group_of = observer, group_of
+        self.seats: Seats[K] = Seats(self._offer)
         # A key is in at most one of these three. Each holds the time at which it got there.
-        self._urgent: OrderedDict[K, float] = OrderedDict()
-        self._backlog: OrderedDict[K, float] = OrderedDict()
+        self._urgent: Turns[K] = Turns()
+        self._backlog: Turns[K] = Turns()
         self._in_flight: dict[K, tuple[float, bool]] = {}
         # Keys in flight that were added again: when, and whether urgently.
         self._again: dict[K, tuple[float, bool]] = {}
@@ -38,18 +44,19 @@ class WorkQueue(Generic[K]):
         self._shut_down = False
 
     def __len__(self) -> int:
-        return len(self._urgent) + len(self._backlog)
+        return self._urgent.size + self._backlog.size
 
     @property
     def idle(self) -> bool:
-        return not (self._urgent or self._backlog or self._in_flight)
+        return not (len(self) or self._in_flight)
 
     def add(self, key: K, *, urgent: bool = True) -> None:
-        if self._shut_down or key in self._urgent:
+        group = self._group_of(key)
+        if self._shut_down or self._urgent.has(group, key):
             return
-        if key in self._backlog:
+        if self._backlog.has(group, key):
             if urgent:
-                self._urgent[key] = self._backlog.pop(key)
+                self._urgent.append(group, key, self._backlog.remove(group, key))
             return
         if key in self._again:
             if urgent:
@@ -58,30 +65,35 @@ class WorkQueue(Generic[K]):
         if key in self._in_flight:
             self._again[key] = (now(), urgent)
         else:
-            self._push(key, now(), urgent)
+            self._push(group, key, now(), urgent)
         if self._observer is not None:
             self._observer.added()
 
     async def get(self) -> K:
-        while not (self._urgent or self._backlog):
+        while (turn := self._next_turn()) is None:
             if self._shut_down:
                 raise ShutDown
             await self._wait()
-        urgent = not self._backlog or (bool(self._urgent) and self._urgent_run < URGENT_RUN)
-        self._urgent_run = self._urgent_run + 1 if urgent and self._backlog else 0
-        key, added = (self._urgent if urgent else self._backlog).popitem(last=False)
+        group, urgent = turn
+        self._urgent_run = self._urgent_run + 1 if urgent and self._backlog.size else 0
+        key, added = (self._urgent if urgent else self._backlog).pop_from(group)
         started = now()
         self._in_flight[key] = (started, urgent)
+        self.seats.take(group, key, started)
+        self._offer()
         if self._observer is not None:
             self._observer.started(started - added)
         return key
 
     def done(self, key: K) -> None:
-        started, _ = self._in_flight.pop(key)
+        """No other worker is woken for the seat: the caller is to `get` again."""
+        group, took = self._group_of(key), now() - self._in_flight.pop(key)[0]
         if key in self._again:
-            self._push(key, *self._again.pop(key))
+            self._push(group, key, *self._again.pop(key))
+        has_more = group in self._urgent.groups or group in self._backlog.groups
+        self.seats.leave(group, key, took, has_more=has_more)
         if self._observer is not None:
-            self._observer.finished(now() - started)
+            self._observer.finished(took)
 
     def is_urgent(self, key: K) -> bool:
         """Whether this key in flight was handed out as urgent."""
@@ -93,15 +105,31 @@ class WorkQueue(Generic[K]):
     def shut_down(self) -> None:
         """Drops the ready keys too: level-triggered work is found again at the next start."""
         self._shut_down = True
-        self._urgent.clear()
-        self._backlog.clear()
+        self._urgent, self._backlog = Turns(), Turns()
         self._again.clear()
         while self._getters:
             self._wake_one()
 
-    def _push(self, key: K, added: float, urgent: bool) -> None:
-        (self._urgent if urgent else self._backlog)[key] = added
-        if self._getters:
+    def _next_turn(self) -> tuple[Hashable, bool] | None:
+        """The group that may start a key now, and whether that is an urgent one."""
+        fewest, turn = math.inf, None
+        for urgent in (True, False) if self._urgent_run < URGENT_RUN else (False, True):
+            if fewest and (groups := (self._urgent if urgent else self._backlog).groups):
+                in_flight, group = self.seats.neediest(groups)
+                if in_flight < fewest:
+                    fewest, turn = in_flight, (group, urgent)
+        return turn
+
+    def _push(self, group: Hashable, key: K, added: float, urgent: bool) -> None:
+        line = self._urgent if urgent else self._backlog
+        waited = group in line.groups
+        line.append(group, key, added)
+        if not waited:
+            self._offer()
+
+    def _offer(self) -> None:
+        """Wakes one worker if a key can start. That one wakes the next."""
+        if self._getters and self._next_turn():
             self._wake_one()
 
     def _wake_one(self) -> None:

@@ -48,7 +48,7 @@ async def test_every_key_is_served_within_the_limits_with_few_wakeups(seed):
         tries.append(key)
         if rng.random() < 0.1:
             gave_up.append(key)
-        elif full := quota.blocking(limits[key]):
+        elif full := quota.blocking(limits[key], key):
             quota.park(key, full)
         else:
             quota.take(limits[key])
