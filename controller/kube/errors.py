@@ -57,6 +57,10 @@ class Refused(ApiError):
     """Admission or validation said no, so the same request would fail again."""
 
 
+class NotAdmitted(ApiError):
+    """An admission webhook failed before anything was changed."""
+
+
 class NotFound(ApiError):
     """The named object does not exist. `kind` is the server's word for it, usually the plural."""
 
@@ -93,4 +97,4 @@ class ServerError(ApiError):
 def may_have_happened(error: KubeError) -> bool:
     """Only a clear no says that a write was not made."""
     refused = isinstance(error, ApiError) and error.code < 500
-    return not (refused or isinstance(error, BudgetRefusal | Withheld | NotStored))
+    return not (refused or isinstance(error, BudgetRefusal | NotAdmitted | Withheld | NotStored))

@@ -34,7 +34,7 @@ class Denials:
             self._backoff.forget(key)
 
     async def _refusal(self, pod: Pod) -> tuple[Pod, ApiError] | None:
-        await self._writer.throttled()
+        await self._writer.throttled(pod.namespace)
         try:
             await self._writer.send(requests.trial_deletion(pod))
         except (NotFound, Conflict):

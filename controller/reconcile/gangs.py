@@ -85,6 +85,10 @@ class GangReconciler(Reconciler[GangKey]):
     def idle(self) -> bool:
         return super().idle and not self._put_off
 
+    @staticmethod
+    def namespace_of(key: GangKey) -> str:
+        return key.namespace
+
     def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
         if self._has_rules and (source is PODS or source is RECORDS):
             record = self._cluster.tables[source].records.get(key)
@@ -122,7 +126,7 @@ class GangReconciler(Reconciler[GangKey]):
     async def write(self, key: GangKey) -> None:
         # Whatever takes time is followed by a new decision, so the one that is acted on is current.
         due = self._next_write(key)
-        if due and await self._writer.throttled():
+        if due and await self._writer.throttled(key.namespace):
             due = self._next_write(key)
         if due and due.decision.termination:
             if await self._denials.admitted(key, due.decision.termination):
@@ -190,7 +194,7 @@ class GangReconciler(Reconciler[GangKey]):
             view.reads.append(MayWrite())
         self.follow(key, view, None if outcome.again is None else outcome.again - now)
         wanted = not dry_run and self._writer.may_write() and bool(unwritten or outcome.termination)
-        limited = wanted and self._writer.parked((self.wake, key), self._draws(key, outcome.termination))
+        limited = wanted and self._writer.parked(self.waiter(key), self._draws(key, outcome.termination))
         self._reporter.decided(
             key, outcome, dry_run=dry_run, limited=limited, leading=self._writer.may_write()
         )
@@ -239,6 +243,8 @@ class GangReconciler(Reconciler[GangKey]):
             body = config_map(self._cluster.name, record, stored.version if stored else "")
             path = CONFIGMAPS.path(namespace, name if stored else None)
             request = requests.Request("PUT" if stored else "POST", path, body, JSON, JSON)
+        if draws:
+            self._writer.unpark(self.waiter(key))
         try:
             reply = await self._writer.send(request, draws)
         except NotFound:

@@ -14,6 +14,7 @@ from controller.kube.errors import (
     Conflict,
     KubeError,
     NotFound,
+    Overloaded,
     Refused,
     Withheld,
     may_have_happened,
@@ -78,6 +79,10 @@ class ObjectReconciler(Reconciler[str]):
         self._labels = Labels(cache.cluster)
         self._attempts: dict[str, Attempts] = {}
 
+    @staticmethod
+    def namespace_of(key: str) -> str:
+        return key.partition("/")[0]
+
     def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
         if source is not self._source:
             return
@@ -118,7 +123,7 @@ class ObjectReconciler(Reconciler[str]):
             record, verdict, view, _, attempts = decision
             if not has_token:
                 has_token = True
-                if await self._writer.throttled():
+                if await self._writer.throttled(record.namespace):
                     continue
             if verdict.write is not UNMARK and await self._cache.confirmations.confirming(
                 view, attempts.seen
@@ -169,7 +174,8 @@ class ObjectReconciler(Reconciler[str]):
         elif (why_not := self._postponed(decision)) is not None:
             decision, postponed = None, why_not
         again = earlier(verdict.again, postponed.until)
-        self.follow(key, view, None if again is None else again - now)
+        evicts = decision is not None and verdict.write is EVICT
+        self.follow(key, view, None if again is None else again - now, keeps_place=evicts)
         self._reporter.decided(key, verdict, now, postponed.cause)
         return decision
 
@@ -213,7 +219,7 @@ class ObjectReconciler(Reconciler[str]):
             if state in (State.CONTESTED, State.LABEL_STUCK):
                 self.settle(record.key)
             return _Postponed(attempts.until, CAUSES.get(state))
-        if self._writer.parked((self.wake, record.key), self._draws(decision)):
+        if (draws := self._draws(decision)) and self._writer.parked(self.waiter(record.key), draws):
             self.settle(record.key)
             return _Postponed(cause=Cause.LIMIT)
         if verdict.write is not UNMARK and self._cache.confirmations.awaits_event(view, attempts.seen):
@@ -267,11 +273,11 @@ class ObjectReconciler(Reconciler[str]):
             return
         request, policy = self._request(decision), self._writer.active.hash
         assert verdict.write
+        if draws := self._draws(decision):
+            self._writer.unpark(self.waiter(record.key))
         try:
             with self._evictions.noted(record, now) if verdict.write is EVICT else nullcontext():
-                reply = await self._writer.send(
-                    request, self._draws(decision), lambda: self._stands(decision), record
-                )
+                reply = await self._writer.send(request, draws, lambda: self._stands(decision), record)
         except Withheld:
             raise
         except KubeError as error:
@@ -318,6 +324,12 @@ class ObjectReconciler(Reconciler[str]):
         if isinstance(error, NotFound | Conflict):
             self._outdated(decision)
             return "gone" if isinstance(error, NotFound) else "conflict"
+        if isinstance(error, Overloaded):  # no fault of this object, and the writer has slowed down
+            self._count(error)
+            attempts.on(Event.FAILED, record, write, time.time() + self.writing.retry(key, paced=False))
+            self.unsettled.add(key)
+            self.wake(key, urgent=False)
+            return "refused"
         attempts.failures += 1
         refused = isinstance(error, Refused) and self._is_cached(record)
         self.wake(key, urgent=refused)

@@ -2,6 +2,7 @@
 
 A key goes through two queues. Judging is quick and does no I/O, so timers and counts stay right however
 long the backlog of writes is. A key that needs a write goes on to the writers, which decide it again.
+In both, namespaces take turns.
 """
 
 import asyncio
@@ -14,8 +15,9 @@ from typing import Generic, TypeVar
 from controller.cache.cache import Cache
 from controller.kube.errors import KubeError, Withheld
 from controller.logs import logger
+from controller.reconcile.lines import Lines
 from controller.reconcile.subscriptions import Subscriptions
-from controller.reconcile.writer import Writer
+from controller.reconcile.writer import Waiter, Writer
 from controller.telemetry.metrics import Metrics
 from policies.records.base import Record, Source
 from policies.store.topics import Topic
@@ -35,14 +37,21 @@ class Reconciler(ABC, Generic[K]):
     def __init__(self, name: str, workers: int, cache: Cache, writer: Writer, metrics: Metrics) -> None:
         self.name, self._workers, self._cache, self._writer = name, workers, cache, writer
         self._errors = metrics.errors
-        self.judging: RetryingQueue[K] = metrics.queue(name)
-        self.writing: RetryingQueue[K] = metrics.queue(f"{name}-writes")
+        self.judging: RetryingQueue[K] = metrics.queue(name, self.namespace_of)
+        self.writing: RetryingQueue[K] = metrics.queue(f"{name}-writes", self.namespace_of)
         # Keys whose write has to be tried again: `--once` waits for them.
         self.unsettled: set[K] = set()
         self.given_up: dict[K, str] = {}  # keys whose write keeps failing, and why; `run` goes on trying
         self._subscriptions = Subscriptions[K]()
+        self._lines = Lines[K](lambda key: self.wake(key, urgent=True))
         self._crowd = deque[K]()
+        # Their readers join the crowd once it has gone in, so that a topic's many changes are one wake.
+        self._crowded_topics: set[Topic] = set()
         cache.readers.append(self)
+
+    @staticmethod
+    @abstractmethod
+    def namespace_of(key: K) -> str: ...
 
     @abstractmethod
     def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
@@ -61,14 +70,21 @@ class Reconciler(ABC, Generic[K]):
         """Decides again, and makes the write. Raising has the key retried, with a backoff that
         `writing.forget(key)` resets."""
 
-    def follow(self, key: K, view: View, delay: float | None) -> None:
-        """Has the key judged again after `delay`, or when anything that was read changes."""
+    def follow(self, key: K, view: View, delay: float | None, *, keeps_place: bool = False) -> None:
+        """Has the key judged again after `delay`, or when anything that was read changes.
+
+        With `keeps_place` it is about to use its turn, so the next in line is not woken yet.
+        """
         self._cache.supply(view)
-        self._subscriptions.replace(key, view.reads)
+        first = self._lines.stand(key, view.lines, keeps_place=keeps_place)
+        self._subscriptions.replace(key, view.reads if first else view.own_reads())
         if delay is None:
             self.judging.cancel(key)
         else:
             self.judging.add_after(key, min(delay, _LONGEST_SLEEP))
+
+    def waiter(self, key: K) -> Waiter:
+        return Waiter(self.wake, key, self.namespace_of(key))
 
     def failures(self) -> Iterator[str]:
         """Why `--once` has not done all that it should."""
@@ -83,7 +99,8 @@ class Reconciler(ABC, Generic[K]):
     def forget(self, key: K) -> None:
         self._subscriptions.replace(key, ())
         self.settle(key)
-        self._writer.unpark((self.wake, key))
+        self._lines.stand(key, ())
+        self._writer.unpark(self.waiter(key))
         for queue in (self.judging, self.writing):
             queue.cancel(key)
             queue.forget(key)
@@ -102,7 +119,10 @@ class Reconciler(ABC, Generic[K]):
 
     def announce(self, topics: Iterable[Topic], *, urgent: bool) -> None:
         for topic in topics:
-            if readers := self._subscriptions.readers(topic):
+            readers = self._subscriptions.readers(topic)
+            if len(readers) > _CROWD and self._crowd:
+                self._crowded_topics.add(topic)
+            elif readers:
                 self.wake_all(readers, urgent=urgent)
 
     def reads(self, topic: Topic) -> bool:
@@ -125,6 +145,7 @@ class Reconciler(ABC, Generic[K]):
                 workers=self._workers,
                 name=f"{self.name}-writer",
                 on_error=self._failed,
+                window=self._writer.window,
             ),
         )
 
@@ -135,6 +156,8 @@ class Reconciler(ABC, Generic[K]):
     def _admit_crowd(self) -> None:
         for _ in range(min(len(self._crowd), 4 * _CROWD)):
             self.judging.add(self._crowd.popleft(), urgent=False)
+        while self._crowded_topics and not self._crowd:
+            self._crowd.extend(self._subscriptions.readers(self._crowded_topics.pop()))
         if self._crowd:
             asyncio.get_running_loop().call_soon(self._admit_crowd)
 
@@ -154,6 +177,7 @@ class Reconciler(ABC, Generic[K]):
 
     def _failed(self, key: K, error: Exception) -> None:
         self.unsettled.add(key)
+        self._lines.stand(key, ())
         self._count(error)
         fields = {"fields": {"queue": self.name, "key": str(key), "error": str(error)}}
         if isinstance(error, KubeError):

@@ -90,14 +90,17 @@ class _Controller:
         self._background: list[asyncio.Task[None]] = []
 
         cluster = Cluster(settings.name, self._state_namespace)
-        self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, metrics.queue("owners"))
+        lookups = metrics.queue("owners", lambda missing: missing.namespace)
+        self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, lookups)
         self._events = events = Events(client, self._identity, gather_for=60.0 if settings.once else 1.0)
         self._notices = notices = Notices(events, _subject(settings, client))
         quota, report = new_quota(), partial(notices.warn, "state record", "StateRecord")
         self._state = StateKeeper(
             client, cluster, quota, lambda: writer.active.policy.limits, cache.announce, report
         )
-        self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for, quota, self._state)
+        self._writer = writer = Writer(
+            client, active, settings.qps, settings.workers, cache.is_synced_for, quota, self._state
+        )
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
         self._reconcilers: list[Reconciler[Any]] = [

@@ -17,6 +17,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from queues.retries import RetryingQueue
+from queues.turns import GroupOf
 
 _FAST = (0.0001, 0.001, 0.01, 0.1, 1, 10, 100, 1000)
 _REQUESTS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
@@ -135,9 +136,9 @@ class Metrics:
     ) -> None:
         self.sampled(name, help_text, labels, lambda: count().items())
 
-    def queue(self, name: str) -> RetryingQueue[Any]:
-        """A new queue that reports under this name."""
-        self.queues[name] = RetryingQueue(_QueueObserver(self, name))
+    def queue(self, name: str, namespace_of: GroupOf[Any]) -> RetryingQueue[Any]:
+        """A new queue that reports under this name, and in which namespaces take turns."""
+        self.queues[name] = RetryingQueue(_QueueObserver(self, name), namespace_of)
         return self.queues[name]
 
     def observe_request(self, method: str, code: str, seconds: float) -> None:

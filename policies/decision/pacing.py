@@ -14,6 +14,7 @@ from policies.spec.rule_kind import Case
 from policies.spec.verdict import Hold
 from policies.store.cluster import EvictionHistory
 from policies.store.table import replicas
+from policies.store.topics import LastEviction
 from policies.store.view import View
 
 FIRST_BACKOFF = 60.0
@@ -42,7 +43,7 @@ def workload_of(pod: Pod) -> str | None:
     return f"{pod.namespace}/{_set_of(pod, pod.owner) or pod.owner.uid}" if pod.owner else None
 
 
-# Indexes, because every due replica counts its siblings at each event of any of them.
+# Indexes, so that counting a replica's siblings costs the same at any size.
 def _active(pod: Record) -> str | None:
     return workload_of(pod) if isinstance(pod, Pod) and not (pod.finished or pod.terminating) else None
 
@@ -73,22 +74,29 @@ def _backoff(pod: Pod, last: EvictionHistory | None, due: float, now: float) -> 
 
 def _turn(pod: Pod, owner: OwnerRef, last: EvictionHistory | None, view: View, now: float) -> Hold | None:
     workload, in_set = workload_of(pod), _set_of(pod, owner)
-    if unready := len(view.keys_in(PODS, _unready, workload)):
+    if unready := len(view.siblings(_unready, workload)):
         return Hold(Cause.PACING, f"waiting for {unready} other pod(s) of {in_set or owner} to be Ready")
     waits = "waiting for the last evicted pod's replacement"
-    active = view.keys_in(PODS, _active, workload)
+    active = view.siblings(_active, workload)
     evicted = view.table(PODS).records[last.pod_key] if last and last.pod_key in active else None
     unseen = last and evicted and pod.uid != evicted.uid == last.pod_uid
     if last and unseen and now < last.at + _SHOWS_WITHIN:
         return Hold(Cause.PACING, waits, last.at + _SHOWS_WITHIN)
-    if in_set and view.keys_in(PODS, _leaving, workload):
+    if in_set and view.siblings(_leaving, workload):
         return Hold(Cause.PACING, f"waiting for a pod of {in_set} that is being deleted to be replaced")
-    states_replicas = owner.kind in WORKLOADS and owner.controller
-    if (in_set or not states_replicas) and last and len(active) < last.active:
+    if (in_set or not _states_replicas(owner)) and last and len(active) < last.active:
         return Hold(Cause.PACING, waits, last.at + MEMORY)
-    # The owner's own count survives a restart of podsweep, and follows a scale-in.
-    if states_replicas and (wanted := view.owner(WORKLOADS[owner.kind], pod.namespace, owner)):
-        has = len(view.keys_in(PODS, replicas, replicas(pod)))
+    return None
+
+
+def _states_replicas(owner: OwnerRef) -> bool:
+    return owner.kind in WORKLOADS and owner.controller
+
+
+def _shortfall(pod: Pod, owner: OwnerRef, view: View) -> Hold | None:
+    """The owner's own count survives a restart of podsweep, and follows a scale-in."""
+    if _states_replicas(owner) and (wanted := view.owner(WORKLOADS[owner.kind], pod.namespace, owner)):
+        has = len(view.siblings(replicas, replicas(pod)))
         if has < wanted.desired:
             return Hold(Cause.PACING, f"waiting for {owner} to have {wanted.desired} pods; it has {has}")
     return None
@@ -105,13 +113,23 @@ def pace(case: Case[Pod], due: float) -> Hold | None:
     owner, workload = pod.owner, workload_of(pod)
     if owner is None or workload is None:
         return None
-    last = _recent(workload, view, now)
-    return _turn(pod, owner, last, view, now) if pod.ready else _backoff(pod, last, due, now)
+    if not pod.ready:
+        hold = _backoff(pod, _recent(workload, view, now), due, now)
+        if hold:  # its wait is its own, and ends early if the last eviction is refused
+            view.reads.append(LastEviction(workload))
+        return hold
+    # The owners of a set each have their own count. Any other workload has one owner, and so one line.
+    line = (workload, None if _set_of(pod, owner) else owner)
+    if hold := _turn(pod, owner, _recent(workload, view, now), view, now):
+        view.lines.append(line)
+    elif hold := _shortfall(pod, owner, view):
+        view.lines.append((workload, owner))
+    return hold
 
 
 def after_eviction(pod: Pod, workload: str, view: View, now: float) -> EvictionHistory:
     """What to remember once this pod's eviction is under way."""
-    active, last = view.keys_in(PODS, _active, workload), _recent(workload, view, now)
+    active, last = view.siblings(_active, workload), _recent(workload, view, now)
     newest, originals, strikes = (
         (last.newest, last.originals, last.strikes) if last else (None, frozenset(), 0)
     )

@@ -1,16 +1,15 @@
 """What keeps a rule from claiming a pod that it otherwise would."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from policies.owners.guard import active_owner, is_bare
 from policies.records.base import Record, Source
 from policies.records.core import BUDGETS, PRIORITY_CLASSES, VOLUME_CLAIMS
-from policies.records.pod import PODS, Pod
+from policies.records.pod import Pod
 from policies.spec.policy import Policy, Protection, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Skip
-from policies.store.table import by_namespace, by_owner, replicas
+from policies.store.table import OwnerKey, by_namespace, by_owner, replicas
 from policies.store.view import View
 
 CRITICAL_PRIORITY = 2_000_000_000
@@ -63,15 +62,17 @@ _CHECKS: dict[Protection, Callable[[Pod, Rule, View, Policy], str | None]] = {
 }
 
 
+def _remaining(pod: Record) -> OwnerKey | None:
+    return by_owner(pod) if isinstance(pod, Pod) and not pod.terminating else None
+
+
 def _too_few_replicas(pod: Pod, least: int, view: View) -> bool:
-    index = by_owner if pod.finished else replicas  # a dead pod is no replica for a live one
-
-    def enough(*, follow: bool) -> bool:
-        siblings = view.related(PODS, index, index(pod), follow=follow)
-        return len(list(islice((p for p in siblings if not p.terminating), least))) >= least
-
-    # Siblings are followed only while they are too few, or a drain would wake each pod for every other.
-    return pod.owner is not None and not enough(follow=False) and not enough(follow=True)
+    index = _remaining if pod.finished else replicas  # a dead pod is no replica for a live one
+    bucket = by_owner(pod) if pod.finished else replicas(pod)
+    too_few = pod.owner is not None and len(view.siblings(index, bucket)) < least
+    if too_few:
+        view.lines.append((index, bucket, least))
+    return too_few
 
 
 def _protected(key: str, why: str, again: float | None = None) -> Skip:

@@ -30,14 +30,24 @@ class MissingOwner(NamedTuple):
 
 
 class View:
-    __slots__ = ("cluster", "missing_owners", "missing_sources", "reads", "to_confirm")
+    __slots__ = ("cluster", "lines", "missing_owners", "missing_sources", "reads", "shared", "to_confirm")
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.reads: list[Topic] = []
+        # Those of `reads` that all of a workload's pods read alike. If the answer lets the pod go, a change
+        # needs no event, since a write is decided again. If it holds the pod, that is one of `lines`.
+        self.shared: list[Topic] = []
+        self.lines: list[Hashable] = []  # each holds all of its pods or none
         self.missing_sources: list[Source[Record]] = []  # to be listed
         self.missing_owners: list[MissingOwner] = []  # to be asked of the server, for `Cluster.looked_up`
         self.to_confirm: list[tuple[Source[Record], Record]] = []  # against the server, before any write
+
+    def own_reads(self) -> list[Topic]:
+        reads = self.reads.copy()
+        for topic in self.shared:
+            reads.remove(topic)
+        return reads
 
     def table(self, source: Source[Record]) -> Table:
         """The source's table, if it is whole and current."""
@@ -82,19 +92,17 @@ class View:
             raise Doubt(Cause.OWNER_NOT_DONE, why)
         return None
 
-    def related(
-        self, source: Source[R], index: Index, bucket: Hashable, *, follow: bool = True
-    ) -> Iterator[R]:
-        """The records in one bucket of an index. With `follow`, a change to any of them is a topic."""
-        if follow:
-            self.reads.append(Bucket(source, index, bucket))
+    def related(self, source: Source[R], index: Index, bucket: Hashable) -> Iterator[R]:
+        """The records in one bucket of an index. A change to any of them is a topic."""
+        self.reads.append(Bucket(source, index, bucket))
         table = self.table(source)
         return (_readable(source, table.records[key]) for key in table.keys_in(index, bucket))
 
-    def keys_in(self, source: Source[R], index: Index, bucket: Hashable) -> Collection[str]:
-        """The keys of what `related` would give, at no cost for each."""
-        self.reads.append(Bucket(source, index, bucket))
-        return self.table(source).keys_in(index, bucket)
+    def siblings(self, index: Index, bucket: Hashable) -> Collection[str]:
+        """The keys of the pods in one bucket, at no cost for each. The read is a shared one."""
+        self.reads.append(topic := Bucket(PODS, index, bucket))
+        self.shared.append(topic)
+        return self.table(PODS).keys_in(index, bucket)
 
     def among_newest(
         self, pod: Pod, size: int, group: OwnerKey, rules: Hashable, counts: Callable[[Pod], bool]
@@ -119,7 +127,8 @@ class View:
         return self.cluster.outage
 
     def evictions(self, workload: str) -> EvictionHistory | None:
-        self.reads.append(LastEviction(workload))
+        self.reads.append(topic := LastEviction(workload))
+        self.shared.append(topic)
         return self.cluster.evictions.get(workload)
 
 

@@ -30,7 +30,9 @@ async def test_events_share_a_costly_step_and_none_is_lost(monkeypatch, cost, st
     metrics, cluster = Metrics(), Cluster(state_namespace="podsweep")
     cluster.pods.doubt = None
     cache = Cache(None, cluster, (), None, None)
-    writer = Writer(None, Active(policy(rule), "", Mode.ENFORCING), 0, cache.is_synced_for, new_quota(), None)
+    writer = Writer(
+        None, Active(policy(rule), "", Mode.ENFORCING), 0, 1, cache.is_synced_for, new_quota(), None
+    )
     gangs = GangReconciler(None, cache, writer, metrics, GangReporter(metrics, None, None), ())
     gangs.policy_changed()
     running = asyncio.create_task(gangs.run())
