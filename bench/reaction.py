@@ -18,7 +18,7 @@ _RATE, _PODS = 20, 300
 
 
 @contextmanager
-def _removal_times(on, namespace):
+def removal_times(on, namespace):
     """When a watcher of its own learns of each removal."""
     times, path = {}, on.admin.collection("v1", "Pod", namespace)
 
@@ -54,7 +54,7 @@ def _timed_pods(on, namespace):
     return due
 
 
-def _failing_pods(on, namespace):
+def failing_pods(on, namespace):
     """Pods that are due as they fail, 20 a second."""
     pods, due = on.admin.create_all(ordinary_pod(number, namespace) for number in range(_PODS)), {}
     for pod in pods:
@@ -69,7 +69,7 @@ def _lateness(on, make, backlog, flags):
     if backlog:
         on.fill(behind, backlog, lambda number: ordinary_pod(number, behind, phase="Failed"))
     run = on.podsweep.start(policy(EAGER, CRASH_LOOPS), *flags).wait_ready()
-    with run.process, _removal_times(on, namespace) as removed:
+    with run.process, removal_times(on, namespace) as removed:
         due = make(on, namespace)
         seconds_until(lambda: len(removed) == len(due), every=0.2)
         assert not backlog or on.count(behind), "the backlog ran out too early to count"
@@ -82,7 +82,7 @@ def lateness(_):
     """From a pod's due time to its removal, at 20 a second."""
     cases = {
         "A timer ends": (_timed_pods, 0, []),
-        "A pod fails; label, then delete": (_failing_pods, 0, []),
+        "A pod fails; label, then delete": (failing_pods, 0, []),
         "A timer ends while a backlog drains": (_timed_pods, 5000, []),
         "The same with `--qps 0`": (_timed_pods, 15_000, ["--qps", 0]),
     }
