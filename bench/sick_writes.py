@@ -10,7 +10,7 @@ from bench.reaction import failing_pods, removal_times
 from bench.stage import ordinary_pod, pod_name, stage
 from tests.run.scene import EAGER, Scene, policy
 from tests.support import objects
-from tests.support.sickness import DELETES, EVICTIONS, WRITES, small_priority_level, webhook
+from tests.support.admission import DELETES, EVICTIONS, WRITES, small_priority_level, webhook
 
 _LOOPING = {"phase": "Running", "waiting": "CrashLoopBackOff", "restarts": 200}
 

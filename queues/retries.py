@@ -20,11 +20,9 @@ class RetryingQueue(DelayingQueue[K]):
         self._backoff: Backoff[K] = Backoff(_BASE, _CAP)
         self._buckets: OrderedDict[Hashable, TokenBucket] = OrderedDict()  # by group, the last used last
 
-    def retry(self, key: K, *, paced: bool = True) -> float:
-        """Sets the key's timer after a failure, and returns the delay. `paced` adds its group's rate."""
-        delay = self._backoff.next(key)
-        if paced:
-            delay = max(delay, self._bucket_of(self._group_of(key)).reserve(at_most=_CAP))
+    def retry(self, key: K) -> float:
+        """Sets the key's timer after a failure, and returns the delay."""
+        delay = max(self._backoff.next(key), self._bucket_of(self._group_of(key)).reserve(at_most=_CAP))
         self.add_after(key, delay)
         if self._observer is not None:
             self._observer.retried()

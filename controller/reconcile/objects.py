@@ -326,7 +326,7 @@ class ObjectReconciler(Reconciler[str]):
             return "gone" if isinstance(error, NotFound) else "conflict"
         if isinstance(error, Overloaded):  # no fault of this object, and the writer has slowed down
             self._count(error)
-            attempts.on(Event.FAILED, record, write, time.time() + self.writing.retry(key, paced=False))
+            attempts.on(Event.FAILED, record, write, time.time() + error.retry_after)
             self.unsettled.add(key)
             self.wake(key, urgent=False)
             return "refused"

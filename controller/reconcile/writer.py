@@ -146,7 +146,6 @@ class Writer:
                 content_type=request.content_type,
                 accept=request.accept,
                 guard=guard,
-                urgent=True,
             )
         except Overloaded:
             self.window.rejected()

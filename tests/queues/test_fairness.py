@@ -122,7 +122,7 @@ async def test_an_urgent_key_overtakes_the_backlogs_of_many_groups():
 async def test_one_groups_failures_do_not_delay_the_retries_of_another():
     queue = RetryingQueue(group_of=GROUP)
     assert max(queue.retry(("sick", number)) for number in range(5000)) == 300
-    assert queue.retry(("well", 0)) == queue.retry(("sick", -1), paced=False) == 0.005
+    assert queue.retry(("well", 0)) == 0.005
     await asyncio.sleep(400)
     queue.retry(("new", 0))
     assert list(queue._buckets) == ["new"]

@@ -7,7 +7,7 @@ import pytest
 from tests.run.scene import EAGER, Scene, policy
 from tests.run.test_live import LOOP, LOOPING, evictions
 from tests.support import objects
-from tests.support.sickness import DELETES, EVICTIONS, small_priority_level, webhook
+from tests.support.admission import DELETES, EVICTIONS, small_priority_level, webhook
 from tests.support.waiting import consistently, eventually
 
 ONE_WRITE = policy(EAGER, labelOverdue=False)
@@ -132,13 +132,14 @@ def test_a_replicas_update_does_not_wake_each_sibling(scene, held_by):
     if held_by == "minReplicas":
         rule, cause = rule | {"minReplicas": 61}, "protected"
     else:
-        scene.pod("unready", phase="Running", ready=False, owner=owner, labels={"podsweep.io/keep": "true"})
+        kept = {"podsweep.io/keep": "true"}
+        pods[0] = scene.pod("unready", phase="Running", ready=False, owner=owner, labels=kept)
     run = scene.start(policy(rule, limits={"evictions": {"total": 0}}))
     eventually(lambda: run.metric("podsweep_pods_held", reason=cause) == 60)
     eventually(lambda: held_by == "minReplicas" or len(scene.writes()) == 60)
     before = run.metric("podsweep_decisions_total")
-    for pod in pods[:20]:
-        scene.admin.patch(pod, {"metadata": {"labels": {"touched": "yes"}}})
+    for number in range(20):
+        scene.admin.patch(pods[0], {"metadata": {"labels": {"touched": str(number)}}})
     scene.pod("last")
     eventually(lambda: run.metric("podsweep_cached_objects", kind="Pod") == len(scene.names()))
     assert run.metric("podsweep_decisions_total") - before < 5 * 20
