@@ -1,6 +1,7 @@
 """What records take is bounded, and one that has no room hides nothing from a decision."""
 
 import tracemalloc
+from functools import partial
 
 import orjson
 import pytest
@@ -75,9 +76,9 @@ def test_the_siblings_of_a_pod_without_room_are_in_doubt_in_its_namespace_alone(
     sink.table.doubt, view = None, View(cluster)
     put(sink, served(pod("huge", labels=sickness.many_labels("huge", room.ROOM))))
     view.namespace = "other"
-    assert not view.keys_in(PODS, by_owner, ("other", "uid"))
+    assert not view.siblings(by_owner, ("other", "uid"))
     view.namespace = "ns"
-    for read in (view.keys_in, view.related):
+    for read in (view.siblings, partial(view.related, PODS)):
         with pytest.raises(Doubt) as doubt:
-            read(PODS, by_owner, ("ns", "uid"))
+            read(by_owner, ("ns", "uid"))
         assert doubt.value.cause is Cause.MALFORMED
