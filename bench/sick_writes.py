@@ -71,7 +71,7 @@ def evicting(_):
 
 
 def _lateness_beside_timers(on, count, keys):
-    due = time.time() + 30 + count / 500
+    due = time.time() + 60
     ttl = {
         "ended": (ended := int(time.time()) + 20),
         "annotations": {"podsweep.io/ttl": f"{due - ended:.0f}s"},
@@ -109,33 +109,32 @@ def timers(_):
     table("Lateness beside 20,000 timers", ["", "Median, ms", "p99, ms", "Worst, ms"], rows)
 
 
-def _rate_when_rejected(on, kubeconfig, *flags):
-    namespace = _filled(on, 1500)
-    with (run := _start(on, policy(EAGER), *flags, kubeconfig=kubeconfig)).process:
-        began = time.monotonic()
-        took = seconds_until(lambda: not on.count(namespace) or time.monotonic() > began + 8, every=0.1)
-        rate = run.metric("podsweep_pods_removed_total") / took
+def _rate_when_rejected(on, namespace, kubeconfig, workers):
+    with (run := _start(on, policy(EAGER), "--workers", workers, kubeconfig=kubeconfig)).process:
+        before = on.count(namespace)
+        took = seconds_until(lambda: on.count(namespace) < before - 60, every=0.05)
         rejected = run.metric("rest_client_requests_total", code="429") / run.metric("podsweep_writes_total")
-    on.empty(namespace)
-    return rate, 100 * rejected
+    return 60 / took, 100 * rejected
 
 
 def rejecting(rounds):
     """Drain through a small API Priority and Fairness level that rejects."""
-    rows = []
+    results = {workers: [] for workers in (32, 1, 2, 3, 4)}
     with stage() as on, small_priority_level(on.plane) as kubeconfig:
-        for qps in (100, 0):
-            results = {workers: [] for workers in (32, 1, 2, 3)}
-            for _ in range(rounds):
-                for workers, found in results.items():
-                    found.append(_rate_when_rejected(on, kubeconfig, "--qps", qps, "--workers", workers))
-            medians = {
-                workers: [*map(median, zip(*found, strict=True))] for workers, found in results.items()
-            }
-            best = max(rate for workers, (rate, _) in medians.items() if workers != 32)
-            rows += ([qps, workers, rate, rate / best, share] for workers, (rate, share) in medians.items())
-    headings = ["`--qps`", "`--workers`", "Pods a second", "Ratio to the best small setting", "Rejected, %"]
-    table("A priority level that rejects", headings, rows)
+        for _ in range(rounds):
+            for workers, found in results.items():
+                namespace = _filled(on, 300)
+                # Each write holds its seat for 100 ms, so that seats set the pace, and not the cores.
+                with webhook(on.plane, [namespace], WRITES, "dawdles"):
+                    found.append(_rate_when_rejected(on, namespace, kubeconfig, workers))
+                on.empty(namespace)
+    medians = {workers: [*map(median, zip(*found, strict=True))] for workers, found in results.items()}
+    best = max(rate for workers, (rate, _) in medians.items() if workers != 32)
+    table(
+        "A priority level that rejects",
+        ["`--workers`", "Pods a second", "Ratio to the best small setting", "Rejected, %"],
+        [[workers, rate, rate / best, share] for workers, (rate, share) in medians.items()],
+    )
 
 
 def _cost_of_updates(on, count):

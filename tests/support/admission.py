@@ -17,6 +17,7 @@ DELETES = {"operations": ["DELETE"], "resources": ["pods"]}
 WRITES = {"operations": ["UPDATE", "DELETE"], "resources": ["pods"]}
 EVICTIONS = {"operations": ["CREATE"], "resources": ["pods/eviction"]}
 _PROBE = "webhook-probe"
+_WAITS = {"hangs": None, "dawdles": 0.1}
 
 
 class _Webhook(ThreadingHTTPServer):
@@ -34,14 +35,17 @@ class _Webhook(ThreadingHTTPServer):
 
 
 class _Review(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         request = orjson.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
         fault = "denies" if request["name"] == _PROBE else self.server.fault
         if request["name"] != _PROBE:
             self.server.calls.append(request)
-        if fault == "hangs":
-            self.server.released.wait()
-        response = {"uid": request["uid"], "allowed": fault == "hangs", "status": {"code": 500}}
+        if allowed := fault in _WAITS:
+            self.server.released.wait(_WAITS[fault])
+        response = {"uid": request["uid"], "allowed": allowed, "status": {"code": 500}}
         body = orjson.dumps(
             {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         )
@@ -66,7 +70,7 @@ def _is_denied(admin, namespace):
 
 @contextmanager
 def webhook(plane, namespaces, rule, fault, timeout=30):
-    """One that "hangs" until the block ends, "fails" with HTTP 500, or "denies" with that code.
+    """One that "hangs" until the block ends, "dawdles", "fails" with HTTP 500, or "denies" with that code.
 
     Yields the list of the requests that it has been asked about.
     """
