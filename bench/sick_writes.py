@@ -137,8 +137,19 @@ def rejecting(rounds):
     )
 
 
-def _cost_of_updates(on, count):
-    """Each update makes one replica Ready or unready, so all the others are held or let go by turns."""
+def _cost_of_updates(on, run, pod, held, statuses):
+    """CPU seconds and decisions, once its siblings are all `held`, as (reason, count)."""
+    seconds_until(lambda: run.metric("podsweep_pods_held", reason=held[0]) >= held[1], every=0.5)
+    seconds_until(lambda: not run.metric("workqueue_depth"), every=0.5)
+    before, decided = cpu_seconds(run.process.pid), run.metric("podsweep_decisions_total")
+    for status in statuses:
+        on.admin.patch_status(pod, status)
+        time.sleep(0.01)
+    time.sleep(1)
+    return cpu_seconds(run.process.pid) - before, int(run.metric("podsweep_decisions_total") - decided)
+
+
+def _updates_among(on, count):
     namespace = on.namespace()
     owner = objects.owner_ref(Scene(on.admin, None, namespace, None).replicas(count))
     rules = policy({"live": {"age": "1s"}}, limits={"evictions": {"total": 0}})
@@ -149,22 +160,24 @@ def _cost_of_updates(on, count):
         on.podsweep.call("run", "--once", "--qps", 0, *flags).check_returncode()
 
     on.fill(namespace, count, lambda number: ordinary_pod(number, namespace, owner=owner), label)
+    pod = objects.manifest("v1", "Pod", pod_name(0), namespace)
+    on.admin.patch_status(pod, objects.pod_status(ready=False))
     with (run := _start(on, rules)).process:
-        seconds_until(lambda: run.metric("podsweep_pods", state="due") == count, every=0.5)
-        before, decided = cpu_seconds(run.process.pid), run.metric("podsweep_decisions_total")
-        for number in range(300):
-            pod = objects.manifest("v1", "Pod", pod_name(0), namespace)
-            on.admin.patch_status(pod, objects.pod_status(ready=number % 2 == 1))
-            time.sleep(0.01)
-        on.settle()
-        spent = cpu_seconds(run.process.pid) - before
-        decisions = int(run.metric("podsweep_decisions_total") - decided)
+        restarts = (objects.pod_status(ready=False, restarts=number) for number in range(1, 301))
+        unready = _cost_of_updates(on, run, pod, ("pacing", count - 1), restarts)
+        on.admin.patch_status(pod, objects.pod_status())
+        flaps = (objects.pod_status(ready=number % 2 == 1) for number in range(300))
+        flapping = _cost_of_updates(on, run, pod, ("limit", count), flaps)
     on.empty(namespace)
-    return [count, spent, decisions]
+    return [count, *unready, *flapping]
 
 
 def replicas(_):
     """300 updates to one ReplicaSet whose pods are all over age."""
     with stage() as on:
-        rows = [_cost_of_updates(on, count) for count in (300, 3000, 10_000)]
-    table("300 updates to one ReplicaSet", ["Replicas", "CPU, s", "Decisions"], rows)
+        rows = [_updates_among(on, count) for count in (300, 3000, 10_000)]
+    table(
+        "300 updates to one ReplicaSet",
+        ["Replicas", "An unready pod: CPU, s", "Decisions", "A flapping pod: CPU, s", "Decisions"],
+        rows,
+    )
