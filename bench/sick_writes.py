@@ -71,7 +71,7 @@ def evicting(_):
 
 
 def _lateness_beside_timers(on, count, keys):
-    due = time.time() + 60
+    due = time.time() + 110
     ttl = {
         "ended": (ended := int(time.time()) + 20),
         "annotations": {"podsweep.io/ttl": f"{due - ended:.0f}s"},
