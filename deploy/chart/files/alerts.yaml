@@ -109,7 +109,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over a tenth of podsweep's API requests fail.
-          action: Check the API server. If it answers 429, lower `qps`.
+          action: Check the API server. If it answers 429, give podsweep's priority level more seats.
 
       - alert: PodsweepBacklog
         expr: |-
