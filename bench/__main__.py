@@ -2,7 +2,7 @@
 
 import click
 
-from bench import expressions, growth, optimisations, race, reaction, scale, sick_watches
+from bench import expressions, growth, optimisations, race, reaction, scale, sick_watches, sick_writes
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -22,6 +22,11 @@ ALL = (
     sick_watches.compressed,
     sick_watches.unserved,
     sick_watches.silent,
+    sick_writes.hanging,
+    sick_writes.evicting,
+    sick_writes.timers,
+    sick_writes.rejecting,
+    sick_writes.replicas,
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 

@@ -64,6 +64,14 @@ class TableSink:
         """One for each namespace that is watched on its own, or else one for all."""
         return [status.state for status in self.namespaces.values()] or [self.state]
 
+    @property
+    def in_sight(self) -> bool:
+        """Whether it is current somewhere, and has met a failure wherever it is not."""
+        first_lists = (
+            status.state is Health.LOADING and not status.why for status in self.namespaces.values()
+        )
+        return Health.FRESH in self.states and not any(first_lists)
+
     def health(self, whole: Status, namespaces: Mapping[str, Status]) -> None:
         table, (state, why) = self.table, whole
         self.head_start &= state is Health.LOADING and not why

@@ -38,7 +38,7 @@ class BrakeStatus:
             self.stored, cluster.evictions = found, found.state.last_evictions(self._at)
             if found.problem:
                 self.notes.append(f"The state record {found.key} cannot be relied on: {found.problem}.")
-        cluster.questions.add(asked_by(self._policy, self.stored and self.stored.accepted))
+        cluster.questions.add(asked_by(self._policy, self.stored.accepted if self.stored else None))
         if any(watches_nodes(rule, self._policy) for rule in self._policy.rules):
             await self._assess_outage()
         return self

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 
 from controller.cache.cache import Cache
 from controller.kube.errors import KubeError
@@ -25,6 +25,7 @@ from policies.store.topics import Braking
 
 _SLICE = 0.02  # of the event loop at a time; far more than judging gets, so that the count comes first
 _RETRY = 0.1
+_NONE: Set[str] = frozenset()
 _UNKNOWN = Verdict(Action.KEEP, "")
 
 
@@ -41,17 +42,19 @@ class WideningBrake:
         if baselines and limit is not None and policy.approve != hashed:
             self._cache.answer_for(*baselines)
             await self._synced(policy)
-            records = [
-                record for source in judged(policy) for record in cluster.tables[source].records.values()
-            ]
+            unseen = self._unseen(policy)
+            records = [record for record in self._records(policy) if record.namespace not in unseen]
             widened, doubted = await self._count(records, baselines, policy)
-            # An object that cannot be judged yet waits for its own count, and stops no other.
-            while doubted and widened <= limit < widened + len(doubted):
-                self._hold(None, {record.uid for record in doubted})
+            # An object or a namespace that cannot be judged yet waits for its own count, and stops no other.
+            while widened <= limit and (unseen or limit < widened + len(doubted)):
+                self._hold(None, {record.uid for record in doubted}, unseen)
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
-                more, doubted = await self._count(self._current(doubted), baselines, policy)
-                widened += more
+                records = self._current(doubted)
+                if back := unseen - self._unseen(policy):
+                    records += (record for record in self._records(policy) if record.namespace in back)
+                more, doubted = await self._count(records, baselines, policy)
+                widened, unseen = widened + more, unseen - back
         if limit is not None and widened > limit:
             self._brake(policy, Braked(hashed, widened))
         else:
@@ -73,9 +76,18 @@ class WideningBrake:
                 return [each for found, each in by_hash.items() if found != hashed]
 
     async def _synced(self, policy: Policy) -> None:
-        tables = self._cluster.tables
-        while any(tables[source].syncing for source in judged(policy)):  # noqa: ASYNC110
+        """Until all is listed, but for namespaces that have failed while others are in sight."""
+        running = self._cache.watches.running
+        while not all(running[source].sink.in_sight for source in judged(policy)):  # noqa: ASYNC110
             await asyncio.sleep(_RETRY / 2)
+
+    def _unseen(self, policy: Policy) -> set[str]:
+        tables = (self._cluster.tables[source] for source in judged(policy))
+        return {namespace for table in tables for namespace, doubt in table.doubts.items() if doubt}
+
+    def _records(self, policy: Policy) -> Iterator[Record]:
+        for source in judged(policy):
+            yield from self._cluster.tables[source].records.values()
 
     def _current(self, records: list[Record]) -> list[Record]:
         found = (self._cluster.tables[TARGETS[type(old)].source].records.get(old.key) for old in records)
@@ -111,14 +123,15 @@ class WideningBrake:
         # Owners are looked up only for the policy in force. Under another, the object counts as staying.
         return _UNKNOWN if found.missing_owners and not in_force else None
 
-    def _hold(self, reason: str | None, uncounted: set[str]) -> None:
-        if (reason, uncounted) != (self._cluster.widening, self._cluster.uncounted):
-            self._cluster.widening, self._cluster.uncounted = reason, uncounted
+    def _hold(self, reason: str | None, uncounted: Set[str] = _NONE, unseen: Set[str] = _NONE) -> None:
+        cluster = self._cluster
+        if (reason, uncounted, unseen) != (cluster.widening, cluster.uncounted, cluster.uncounted_namespaces):
+            cluster.widening, cluster.uncounted, cluster.uncounted_namespaces = reason, uncounted, unseen
             self._cache.announce(Braking(Cause.WIDENING), urgent=False)
 
     def _brake(self, policy: Policy, braked: Braked) -> None:
         reason, stored = braked_reason(braked.count, policy), self._state.stored
-        self._hold(reason, set())
+        self._hold(reason)
         self._notices.warn(
             "widening brake engaged",
             "WideningBrake",
@@ -131,7 +144,7 @@ class WideningBrake:
     def _accept(self, policy: Policy) -> None:
         if self._cluster.widening:
             log(logging.INFO, "widening brake released", policy=policy_hash(policy))
-        self._hold(None, set())
+        self._hold(None)
         self._state.accepted, self._state.braked, stored = policy, None, self._state.stored
         same = stored and stored.accepted and policy_hash(stored.accepted) == policy_hash(policy)
         if not (stored and same and not stored.state.braked):

@@ -52,7 +52,9 @@ def handed_on(
 
 def _awaits_fetch(view: View) -> bool:
     tables = (view.cluster.tables.get(topic.source) for topic in view.reads if isinstance(topic, Synced))
-    syncing = any(table and table.doubt and table.doubt[0] is Cause.SYNCING for table in tables)
+    syncing = any(
+        table and (doubt := table.doubt_in(view.namespace)) and doubt[0] is Cause.SYNCING for table in tables
+    )
     return syncing or bool(view.missing_sources or view.missing_owners)
 
 
@@ -81,7 +83,8 @@ class Foresight:
                 return waiting
         verdict = decide(record, view := View(self._cluster), policy, at)
         verdict = handed_on(record, verdict, view, policy, at) or verdict
-        return view if verdict.removal_time is None and _awaits_fetch(view) else verdict
+        awaits = verdict.cause is Cause.SYNCING or (verdict.removal_time is None and _awaits_fetch(view))
+        return view if awaits else verdict
 
     def as_member(self, pod: Record, verdict: Verdict) -> Verdict:
         """`verdict` goes by the gang's stored record, whose due time another policy may have set."""

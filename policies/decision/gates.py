@@ -25,8 +25,12 @@ class Gate(NamedTuple):
 
 
 def _widening(case: Case[Any], _due: float) -> Hold | None:
-    cluster = case.view.cluster
-    if not (cluster.widening or case.record.uid in cluster.uncounted):
+    cluster, record = case.view.cluster, case.record
+    if not (
+        cluster.widening
+        or record.uid in cluster.uncounted
+        or record.namespace in cluster.uncounted_namespaces
+    ):
         return None
     case.view.reads.append(Braking(Cause.WIDENING))
     return Hold(Cause.WIDENING, cluster.widening or "the widening brake has yet to count it")

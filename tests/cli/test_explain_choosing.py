@@ -60,7 +60,4 @@ def test_a_comparison_asks_each_policys_own_expression(offline):
     )
     pods = [pod(name, phase="Failed") for name in "abc"]
     found = offline.plan(*about(offline, pods, new), "--against", offline.file(old))
-    assert {each["name"]: each["change"] for each in found["changes"]} == {
-        "a": "newly-spared",
-        "c": "newly-removed",
-    }
+    assert [each["change"] for each in found["pods"]] == ["newly-spared", None, "newly-removed"]

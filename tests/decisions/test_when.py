@@ -36,7 +36,7 @@ ANSWERS = {
     "size(object.spec.containers) == 2": True,
     "object.metadata.labels.exists(k, object.metadata.labels[k] == 'a')": True,
     "object.spec.containers[0].resources.limits.exists(k, k.endsWith('gpu'))": True,
-    "(has(object.spec.initContainers) ? object.spec.initContainers : object.spec.containers)[0].name > 'a'": True,
+    "(has(object.spec.volumes) ? object.spec.volumes : object.spec.containers)[0].name > 'a'": True,
     "[object.metadata][0].name == {'a': object.spec}['a'].nodeName": False,
     "object.metadata.?annotations[?'a'].orValue('none') == 'none'": True,
     "object.spec.?nodeName.optMap(n, n.upperAscii()).orValue('') == 'NODE-1'": True,

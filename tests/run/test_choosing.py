@@ -11,7 +11,7 @@ import yaml
 from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, policy
 from tests.run.test_kubeflow import job, service
-from tests.run.test_send_guard import delete_held_back
+from tests.run.test_send_guard import LIMITED, delete_held_back
 from tests.run.test_state import RECORD
 from tests.run.test_widening import approved, braked
 from tests.support.waiting import consistently, eventually
@@ -129,28 +129,29 @@ def closing_at(end):
 
 
 def test_a_backlog_stops_when_its_window_closes(scene):
-    scene.admin.create_all(scene.manifest(f"pod-{n}") for n in range(100))
+    scene.admin.create_all(scene.manifest(f"pod-{n}") for n in range(60))
     run = scene.start(policy({"keep": {}}), "--qps", 10)
     closes = math.ceil(time.time() + 3)
     run.set_policy(policy(EAGER | {"schedule": closing_at(closes)}, labelOverdue=False))
     eventually(lambda: run.metric("podsweep_pods_held", reason="schedule") == len(scene.names()))
     left = scene.names()
-    assert 0 < len(left) < 100
+    assert 0 < len(left) < 60
     consistently(lambda: scene.names() == left, 1)
 
 
 def test_a_request_that_waits_past_the_window_is_dropped(scene, proxy):
-    run = scene.start(policy({"keep": {}}), kubeconfig=proxy.kubeconfig())
-    run.set_policy(policy(EAGER | {"schedule": closing_at(time.time() + 2.5)}, labelOverdue=False))
-    with delete_held_back(scene, proxy, run):
-        pass
+    closes = math.ceil(time.time() + 5)
+    rules = policy(EAGER | {"schedule": closing_at(closes)}, **LIMITED)
+    with delete_held_back(scene, proxy, scene.start(rules, kubeconfig=proxy.kubeconfig())):
+        eventually(lambda: time.time() > closes)
 
 
 def test_a_keep_on_the_namespace_drops_a_request_that_waits(scene, proxy):
     scene.replica_set = scene.replicas(1)
-    run = scene.start(policy(EAGER, labelOverdue=False, **INHERITING), kubeconfig=proxy.kubeconfig())
-    with delete_held_back(scene, proxy, run, 3):
+    run = scene.start(policy(EAGER, **LIMITED, **INHERITING), kubeconfig=proxy.kubeconfig())
+    with delete_held_back(scene, proxy, run):
         scene.admin.patch(f"/api/v1/namespaces/{scene.ns}", {"metadata": {"labels": {KEEP: "true"}}})
+        eventually(lambda: run.metric("podsweep_pods", state="held"))
 
 
 def test_a_change_to_an_owner_or_the_namespace_takes_effect_without_a_list(scene, proxy):

@@ -5,6 +5,7 @@ import pytest
 from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, Scene, policy
 from tests.run.test_reload import FromConfigMap
+from tests.run.test_widening import NARROW, WIDE, junk_goes
 from tests.support import objects, sickness
 from tests.support.command import Podsweep
 from tests.support.crds import crd
@@ -216,3 +217,17 @@ def test_after_a_restore_of_etcd_it_lists_again(tmp_path):
             write(passed, 150)
         passed.wait_for("kept")
         eventually(lambda: run.metric("podsweep_cached_objects") == 2)
+
+
+def test_a_namespace_that_is_unreadable_during_an_edit_is_counted_when_it_returns(scene, other, proxy):
+    kept = {other.pod(f"pod-{n}")["metadata"]["name"] for n in range(6)}
+    run = scene.start(NARROW, "-n", other.ns, "--state-namespace", scene.ns, kubeconfig=proxy.kubeconfig())
+    junk_goes(scene, ())
+    with proxy.answer(500, "GET", f"/{other.ns}/"):
+        proxy.close_watches(other.ns)
+        eventually(lambda: run.metric("podsweep_watches", kind="Pod", state="stale"))
+        run.set_policy(WIDE)
+        scene.pod("newly-due")
+        scene.wait_for()
+    eventually(lambda: run.metric("podsweep_brake", brake="widening") == 1 or other.names() != kept)
+    assert other.names() == kept

@@ -69,6 +69,14 @@ groups:
           summary: "The {{ $labels.kind }} cache is not current, so the pods that depend on it stay."
           action: Find "watch interrupted" in the log, and check the API server and any conversion webhook of that kind.
 
+      - alert: PodsweepNamespaceForbidden
+        expr: max by (job) (podsweep_watches{job=~".*podsweep.*", kind="Pod", state="forbidden"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: podsweep may not read the pods of a namespace that it was given.
+          action: Find "watch interrupted" in the log. Restore the namespace's Role, or take it out of `namespaces`.
+
       - alert: PodsweepCannotRead
         expr: |-
           max by (job, rule) (
@@ -101,7 +109,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over a tenth of podsweep's API requests fail.
-          action: Check the API server. If it answers 429, lower `qps`.
+          action: Check the API server. If it answers 429, give podsweep's priority level more seats.
 
       - alert: PodsweepBacklog
         expr: |-

@@ -87,8 +87,8 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
         yield from under(("schedule",), rule.schedule.problems())
     yield from _protections(rule)
     yield from under((rule.body.traits.key,), rule.body.problems())
-    if not rule.when and (cause := rule.body.unbounded()):
-        yield (rule.body.traits.key,), cause
+    if not rule.when and (too_much := rule.body.unbounded()):
+        yield (rule.body.traits.key,), too_much
 
 
 def problems(policy: Policy) -> Problems:
