@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from policies.base.causes import Cause, Doubt
 from policies.records.base import OwnerRef, Record, Source, Unreadable
+from policies.records.pod import PODS
 from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
 from policies.store.table import Index, Table, oversized

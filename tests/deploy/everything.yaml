@@ -1,6 +1,7 @@
 # The chart grants what this policy needs. It uses every rule kind, key, condition, protection and kind of gang.
 apiVersion: podsweep.io/v1
 kind: CleanupPolicy
+overrides: {from: [pod, owner, namespace]}
 rules:
   - name: scope
     dryRun: true

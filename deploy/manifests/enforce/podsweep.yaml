@@ -114,6 +114,7 @@ rules:
     - apps
     resources:
     - daemonsets
+    - deployments
     - replicasets
     - statefulsets
     verbs:
@@ -123,6 +124,7 @@ rules:
   - apiGroups:
     - argoproj.io
     resources:
+    - cronworkflows
     - workflows
     verbs:
     - get
@@ -131,6 +133,7 @@ rules:
   - apiGroups:
     - batch
     resources:
+    - cronjobs
     - jobs
     verbs:
     - get
@@ -201,6 +204,7 @@ rules:
   - apiGroups:
     - sparkoperator.k8s.io
     resources:
+    - scheduledsparkapplications
     - sparkapplications
     verbs:
     - get
@@ -209,6 +213,7 @@ rules:
   - apiGroups:
     - tekton.dev
     resources:
+    - pipelineruns
     - taskruns
     verbs:
     - get
