@@ -17,7 +17,7 @@ from policies.base.times import earlier
 from policies.decision.gates import closed_gate
 from policies.decision.outage import watches_nodes
 from policies.decision.targets import TARGETS
-from policies.decision.windows import window_of
+from policies.decision.windows import in_window, promised
 from policies.records.containers import STEADY_RUN
 from policies.records.marks import Mark, Markable
 from policies.spec.rule_kind import Case
@@ -117,10 +117,6 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     # A label from before the object's creation would not count, which matters where clocks differ.
     since = mark.since if mark and mark.since else max(_stamp(now), record.created)
 
-    def promised(due: float) -> float:
-        """For the label. It stays as it is when a window is missed, or a backlog would be labelled anew."""
-        return float(math.ceil(window_of(case, max(due, since)).first_moment(due) if rule.schedule else due))
-
     waits = [removal.wait, *target.margins(case, since)]
     if rule.notice and target.labelled:
         waits.append(Wait(rule.notice, clock="the label (notice)"))
@@ -129,7 +125,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         if (
             mark
             and mark.delete_after
-            and promised(max(wait.until(since) for wait in waits)) < mark.delete_after
+            and promised(case, max(wait.until(since) for wait in waits), since) < mark.delete_after
         ):
             renewed = min(mark.delete_after - rule.notice, now)
             waits.append(Wait(rule.notice, renewed, "its due time came forward (notice)"))
@@ -140,7 +136,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     if after_label and (stored := view.cluster.marks.stored.get(record.uid)) and stored[0] == since:
         ends = max(due, stored[1] + after_label)
     hold, clock_stopped = closed_gate(case, due)
-    wanted = Mark(name, rule.name, since, promised(due)) if target.labelled else None
+    wanted = Mark(name, rule.name, since, promised(case, due, since)) if target.labelled else None
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):
         stage = Stage.DUE
@@ -152,20 +148,18 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         Stage.DUE: target.before_removal(record) or removal.write,
     }
     again = since if since > now else hold.again if hold else ends
-    window = window_of(case, max(due, now))
-    return Verdict(
+    verdict = Verdict(
         Action(removal.write.name),
         f"{removal.reason}; {hold.reason}" if hold else removal.reason,
         rule.name,
         hold.cause if hold else None,
-        window.first_moment(due),
+        due,
         again if again and again > now and stage is not Stage.DUE else None,
         next_write[stage],
         wanted,
-        f"{format_duration(longest.seconds)} after {longest.clock}"
-        + ", then `schedule`" * (window.opens > due),
+        f"{format_duration(longest.seconds)} after {longest.clock}",
         after_label,
         removal.grace,
         removal.limited,
-        closes=window.closes if stage is Stage.DUE else math.inf,
     )
+    return in_window(verdict, case, due) if rule.schedule else verdict
