@@ -19,6 +19,8 @@ rules:
     storageClasses: [a-class]
     minReplicas: 2
     minPodAge: 1h
+    when: "true"
+    schedule: {cron: "@daily", for: 1h}
     live: {age: 1h}
   - name: conditions
     unprotect: [daemonSet]
