@@ -19,14 +19,14 @@ from policies.spec.verdict import Hold
 from policies.store.view import View
 
 # The owners of pods' owners, which is where people put their own settings.
-_PARENTS = (
+PARENTS = (
     Kind("apps", "Deployment"),
     CRON_JOB,
     Kind("argoproj.io", "CronWorkflow"),
     Kind("tekton.dev", "PipelineRun"),
     Kind("sparkoperator.k8s.io", "ScheduledSparkApplication"),
 )
-_KNOWN = dict.fromkeys((*FIXED, *(Kind(e.group, e.kind) for e in BUILT_IN if e.kind), *_PARENTS))
+_KNOWN = dict.fromkeys((*FIXED, *(Kind(e.group, e.kind) for e in BUILT_IN if e.kind), *PARENTS))
 # Anyone can write owner references, in a circle or by the thousand.
 _MOST_OWNERS = 16
 

@@ -19,6 +19,7 @@ from policies.gangs.settings import settings_of
 from policies.owners.builtin import BUILT_IN
 from policies.records.base import Source
 from policies.rules.conditions.table import Conditions
+from policies.rules.overrides import PARENTS
 from policies.rules.registry import RULE_KINDS
 from policies.spec.policy import Protection, RuleKeys
 from tests.deploy.chart import CHART, IMAGE, helm, one, policy_text, render
@@ -144,7 +145,7 @@ def test_the_chart_covers_every_built_in_kind_that_the_controller_can_read():
     values += [each for value in values if isinstance(value, dict) for each in value.values()]
     sources = [value for value in values if isinstance(value, Source)]
     kinds = {tuple(source.kind) for source in sources if source.kind.name != "ConfigMap"}
-    kinds |= {(entry.group, entry.kind) for entry in BUILT_IN if entry.kind}
+    kinds |= {(entry.group, entry.kind) for entry in BUILT_IN if entry.kind} | {*map(tuple, PARENTS)}
     assert granted(render()).keys() == {resource_of(*kind) for kind in kinds}
 
 
