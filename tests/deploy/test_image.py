@@ -78,3 +78,9 @@ def test_the_entry_point_runs_the_deployment_and_writes_no_file(entry_point, rel
     assert running.get("/metrics")[0] == 200
     assert running.stop() == 0
     assert running.output().startswith("read-only")
+
+
+@pytest.mark.parametrize("example", ["office-hours", "debug-pods"])
+def test_schedules_and_expressions_need_nothing_of_the_base_image(entry_point, example):
+    no_zones = os.environ | {"PYTHONTZPATH": ""}
+    assert "is valid" in run(*entry_point, "validate", str(ROOT / f"examples/{example}.yaml"), env=no_zones)
