@@ -29,6 +29,7 @@ class Settings:
     qps: float = 100.0  # five times kube-controller-manager's, and far below what a small API server takes
     workers: int = 32  # enough requests in flight to keep an API server busy
     listen: tuple[str, int] | None = None
+    archive: str | None = None  # its URL
 
 
 class Failure(Exception):

@@ -18,9 +18,10 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @click.argument("pod", type=values.pod_name)
-@click.option("-n", "--namespace", type=values.dns_label, metavar="NS", help="As in kubectl.")
+@options.namespace
 @options.policy
 @options.snapshot
+@options.archive
 @options.identity
 @options.connection
 def explain(
@@ -30,6 +31,7 @@ def explain(
     policy_configmap: ConfigMapName | None,
     dumps: tuple[str, ...],
     at: float,
+    archive: str | None,
     name: str,
     state_namespace: str | None,
     kubeconfig: str | None,
@@ -42,8 +44,7 @@ def explain(
     """
     source = options.policy_source(policy_file, policy_configmap)
     options.read_once(policy_file, *dumps)
-    if pod.namespace and namespace and pod.namespace != namespace:
-        raise click.UsageError(f"POD is in namespace {pod.namespace}, and -n says {namespace}")
+    namespace = options.namespace_of(pod, namespace)
 
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views import explanation as view
@@ -54,7 +55,7 @@ def explain(
     async def tell(inputs: Inputs) -> None:
         chosen = await inputs.policy(source)
         # A dump has no context to give a namespace, so all of it is searched.
-        place = pod.namespace or namespace or (None if dumps else (await inputs.client()).namespace)
+        place = namespace or (None if dumps else (await inputs.client()).namespace)
         with progress_bar() as progress:
             snapshot = await inputs.snapshot(
                 dumps, [place] if place else [], Cluster(name, state_namespace), progress
@@ -72,6 +73,11 @@ def explain(
             explained = await explanation.explain(snapshot, found[0], chosen.policy, at)
             view.print_explanation(explained, chosen, at, name, brakes)
             return
+        if place and archive:
+            from controller.cli.views.archived import print_archived
+
+            if await print_archived(archive, place, pod.name):
+                return
         if place and not dumps:
             from controller.cli.views.gone import print_traces
 

@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from controller.cli.archive import history, logs
 from controller.cli.check import check
 from controller.cli.errors import Commands
 from controller.cli.explain import explain
@@ -57,7 +58,21 @@ def completion(shell: str) -> None:
     shell_complete(podsweep, {}, "podsweep", "_PODSWEEP_COMPLETE", f"{shell}_source")
 
 
-for _command in (plan, explain, run, check, rbac, validate, convert, schema, unmark, demo, completion):
+for _command in (
+    plan,
+    explain,
+    run,
+    logs,
+    history,
+    check,
+    rbac,
+    validate,
+    convert,
+    schema,
+    unmark,
+    demo,
+    completion,
+):
     podsweep.add_command(_command)
 
 

@@ -71,6 +71,29 @@ def namespaces(command: F) -> F:
     )(command)
 
 
+def namespace(command: F) -> F:
+    return click.option("-n", "--namespace", type=values.dns_label, metavar="NS", help="As in kubectl.")(
+        command
+    )
+
+
+def namespace_of(pod: values.PodName, given: str | None) -> str | None:
+    if pod.namespace and given and pod.namespace != given:
+        raise click.UsageError(f"POD is in namespace {pod.namespace}, and -n says {given}")
+    return pod.namespace or given
+
+
+def archive(command: F) -> F:
+    return click.option(
+        "--archive",
+        type=values.archive_url,
+        envvar="PODSWEEP_ARCHIVE",
+        show_envvar=True,
+        metavar="URL",
+        help="The archive: a folder, s3://, gs:// or az://.",
+    )(command)
+
+
 def name(command: F) -> F:
     return click.option(
         "--name",

@@ -40,6 +40,7 @@ Examples:
     help="For /metrics, /healthz and /readyz: 127.0.0.1:8080 by default, and none with --once.",
 )
 @click.option("--leader-elect", is_flag=True, help="Write only while holding the Lease.")
+@options.archive
 @options.identity
 @options.connection
 def run(

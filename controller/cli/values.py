@@ -60,6 +60,12 @@ def instant(text: str) -> float:
     return value
 
 
+def archive_url(text: str) -> str:
+    from controller.archive.store import checked_url
+
+    return checked_url(text)
+
+
 class PodName(NamedTuple):
     namespace: str | None
     name: str

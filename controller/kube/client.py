@@ -171,6 +171,15 @@ class Client:
             if any(unfinished):
                 raise Unreachable(f"the watch on {self.server} ended in the middle of an event")
 
+    async def download(self, path: str, *, params: Params, idle: float) -> AsyncGenerator[bytes, None]:
+        """Yields a body as it comes. Only time spent waiting for the server counts against `idle`."""
+        await self._slow_down()
+        async with self._exchange("GET", path, params, lambda: None, "*/*", idle) as (response, deadline):
+            while chunk := await response.content.readany():
+                deadline.reschedule(None)
+                yield chunk
+                deadline.reschedule(asyncio.get_running_loop().time() + idle)
+
     async def _slow_down(self) -> None:
         if (wait := self._quiet_until - asyncio.get_running_loop().time()) > 0:
             await asyncio.sleep(wait)

@@ -54,7 +54,7 @@ def stage_of(verdict: Verdict, at: float) -> Stage:
         return Stage.UNCLAIMED if verdict.cause is Cause.UNCLAIMED else Stage.HELD
     if due > at:
         return Stage.LATER
-    return Stage.HELD if verdict.cause else Stage.NOW
+    return Stage.NOW if verdict.cause in (None, Cause.ARCHIVE) else Stage.HELD  # storing takes a moment
 
 
 def with_gaps_as_doubt(verdict: Verdict, snapshot: Snapshot) -> Verdict:

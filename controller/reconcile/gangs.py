@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from controller.archive.archiver import Archiver
+from controller.archive.gangs import GangArchive
 from controller.cache.cache import Cache
 from controller.kube import requests
 from controller.kube.client import JSON, Client
@@ -64,6 +66,7 @@ class GangReconciler(Reconciler[GangKey]):
         metrics: Metrics,
         reporter: GangReporter,
         namespaces: Sequence[str],
+        archiver: Archiver | None = None,
     ) -> None:
         super().__init__("gangs", 8, cache, writer, metrics)
         self._client, self._cluster, self._reporter, self._namespaces = (
@@ -80,6 +83,7 @@ class GangReconciler(Reconciler[GangKey]):
         self._rests_until: dict[GangKey, float] = {}
         self._put_off: set[GangKey] = set()  # woken during their rest
         self._denials = Denials(writer)
+        self._archive = GangArchive(archiver) if archiver else None
 
     @property
     def idle(self) -> bool:
@@ -139,6 +143,8 @@ class GangReconciler(Reconciler[GangKey]):
         self._rests_until.pop(key, None)
         self._denials.keep_open(key, None)
         self._reporter.forget(key)
+        if self._archive:
+            self._archive.forget(key)
 
     def _gangs_of(self, record: Record) -> list[GangKey]:
         if not isinstance(record, Stored):
@@ -174,6 +180,8 @@ class GangReconciler(Reconciler[GangKey]):
         outcome = decide_gang(
             key, view, self._writer.active.policy, now, self._known.get(key), self._denials.of.get(key)
         )
+        if self._archive:
+            outcome = self._archive.held(key, outcome, view)
         memory = Memory(outcome.record, outcome.memory.stored) if outcome.memory else None
         self._known[key] = memory
         if memory:
@@ -222,6 +230,8 @@ class GangReconciler(Reconciler[GangKey]):
             # The cache is behind, so an event is on its way. The retry is in case none comes.
             self.unsettled.add(key)
             self.writing.retry(key)
+        elif self._archive and self._archive.stores_first(key, termination, due.view):
+            self.wake(key, urgent=True)
         else:
             if not termination.resumed:
                 self._untold[key] = due.decision

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
 
+from controller.archive.archiver import Archiver
 from controller.cache.cache import Cache
 from controller.cache.confirmations import FRESH_FOR
 from controller.kube import requests
@@ -71,11 +72,12 @@ class ObjectReconciler(Reconciler[str]):
         metrics: Metrics,
         reporter: Reporter,
         evictions: Evictions,
+        archiver: Archiver | None = None,
     ) -> None:
         super().__init__(f"{target.noun}s", workers, cache, writer, metrics)
         self._source: Source[Record] = target.source
         self._cluster, self._reporter, self._evictions = cache.cluster, reporter, evictions
-        self._labels = Labels(cache.cluster)
+        self._labels, self._archiver = Labels(cache.cluster), archiver
         self._attempts: dict[str, Attempts] = {}
 
     def changed(self, source: Source[Record], key: str, *, urgent: bool) -> None:
@@ -99,6 +101,8 @@ class ObjectReconciler(Reconciler[str]):
         self._attempts.pop(key, None)
         self._labels.unwritable.pop(key, None)
         self._reporter.forget(key)
+        if self._archiver:
+            self._archiver.forget(key)
 
     def failures(self) -> Iterator[str]:
         yield from super().failures()
@@ -136,6 +140,8 @@ class ObjectReconciler(Reconciler[str]):
                 if not await self._would_be_accepted(decision):
                     return
                 continue
+            if self._archiver and self._archiver.outdates(record, verdict):
+                continue
             await self._send(decision)
             return
 
@@ -168,6 +174,8 @@ class ObjectReconciler(Reconciler[str]):
             self.settle(key)
         elif (why_not := self._postponed(decision)) is not None:
             decision, postponed = None, why_not
+        if self._archiver:
+            self._archiver.decided(record, verdict, view, writes=decision is not None)
         again = earlier(verdict.again, postponed.until)
         self.follow(key, view, None if again is None else again - now)
         self._reporter.decided(key, verdict, now, postponed.cause)
@@ -285,6 +293,8 @@ class ObjectReconciler(Reconciler[str]):
             attempts.on(Event.REMOVAL_ACCEPTED, record, verdict.write)
             self._labels.unwritable.pop(record.key, None)
             self._reporter.removed(record, verdict)
+            if self._archiver:
+                self._archiver.removed(record, verdict)
         else:
             self._after_patch(decision, record.with_metadata(reply), policy)
 

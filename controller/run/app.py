@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from controller.archive.archiver import Archiver
+from controller.archive.store import open_store
 from controller.cache.cache import Cache
 from controller.install.permissions import Install, missing, permissions
 from controller.install.policy_source import Fetched, read_policy_bytes
@@ -29,7 +31,7 @@ from controller.reconcile.writer import Active, Mode, Writer, new_quota
 from controller.run import health
 from controller.run.once import finish_once
 from controller.run.outage import OutageWatch
-from controller.run.reload import Reloader, activate
+from controller.run.reload import Reloader, activate, runnable_policy
 from controller.run.widening import WideningBrake
 from controller.settings import Failure, Settings
 from controller.telemetry.events import Events, Subject
@@ -39,7 +41,6 @@ from controller.telemetry.notices import Notices
 from controller.telemetry.reporters import PodReporter, ServiceReporter
 from policies.decision.targets import TARGETS
 from policies.formats.errors import InputError
-from policies.formats.policy.load import load_policy
 from policies.records.kubeflow import Service
 from policies.records.pod import Pod
 from policies.spec.needs import Severity
@@ -58,7 +59,7 @@ _EXPECTED = (Failure, KubeError, InputError)
 
 async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetched, Policy]:
     fetched = await read_policy_bytes(settings.policy, client)
-    return fetched, load_policy(fetched.data, str(settings.policy))
+    return fetched, runnable_policy(fetched.data, settings)
 
 
 async def _require_permissions(client: Client, install: Install) -> None:
@@ -100,12 +101,19 @@ class _Controller:
         self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for, quota, self._state)
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
+        self._archiver = archiver = (
+            Archiver(open_store(settings.archive), client, cache, writer.may_write, metrics, notices)
+            if settings.archive
+            else None
+        )
         self._reconcilers: list[Reconciler[Any]] = [
-            ObjectReconciler(TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions),
+            ObjectReconciler(
+                TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions, archiver
+            ),
             ObjectReconciler(
                 TARGETS[Service], 8, cache, writer, metrics, ServiceReporter(metrics), evictions
             ),
-            GangReconciler(client, cache, writer, metrics, gangs, settings.namespaces),
+            GangReconciler(client, cache, writer, metrics, gangs, settings.namespaces, archiver),
         ]
 
     async def serve(self, address: tuple[str, int], stack: contextlib.AsyncExitStack) -> None:
@@ -125,7 +133,9 @@ class _Controller:
         settings, cache, writer, reconcilers = self._settings, self._cache, self._writer, self._reconcilers
         metrics, notices, state = self._metrics, self._notices, self._state
         brakes = OutageWatch(cache, state, metrics, notices), WideningBrake(cache, state, metrics, notices)
-        reloader = Reloader(settings, cache, writer, reconcilers, *brakes, metrics, notices, first)
+        reloader = Reloader(
+            settings, cache, writer, reconcilers, *brakes, metrics, notices, first, self._archiver
+        )
         elector = self._elect(reloader) if settings.leader_elect else None
         health.export(metrics, cache.watches.running, writer, settings.name)
         self._spawn(reloader.follow(self._client), "policy")
@@ -135,10 +145,12 @@ class _Controller:
         self._spawn(cache.lookups.run(), "owner-lookups")
         self._spawn(self._events.run(), "events")
         self._spawn(self._metrics.measure_loop_lag(), "loop-lag")
+        if self._archiver:
+            self._spawn(self._archiver.run(), "archive")
         workers = [self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers]
         try:
             await (
-                finish_once(cache, writer, reconcilers, self._pods, progress)
+                finish_once(cache, writer, reconcilers, self._pods, self._archiver, progress)
                 if settings.once
                 else asyncio.Future()
             )
@@ -175,7 +187,8 @@ class _Controller:
             with contextlib.suppress(TimeoutError, KubeError):
                 await asyncio.wait_for(self._state.save(), _FLUSH)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._events.flush(), _FLUSH)
+            told = [self._events.flush(), *([self._archiver.flush()] if self._archiver else [])]
+            await asyncio.wait_for(asyncio.gather(*told), _FLUSH)
         self._cache.watches.close()
         for task in self._background:
             task.cancel()

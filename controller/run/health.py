@@ -17,7 +17,8 @@ _STUCK = 600.0
 def stuck(metrics: Metrics) -> str | None:
     """A task that fails ends the process, so what is left to notice is one that hangs."""
     for name, queue in metrics.queues.items():
-        if max(queue.in_flight_seconds(), default=0.0) > _STUCK:
+        # Storing a pod takes a request for each log, so it has no such bound.
+        if name != "archive" and max(queue.in_flight_seconds(), default=0.0) > _STUCK:
             return f"a worker of the {name} queue is stuck"
     return None
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from controller.archive.archiver import Archiver
 from controller.cache.cache import Cache
 from controller.cache.watches import Watches
 from controller.kube.reflector import Health
@@ -32,6 +33,7 @@ async def finish_once(
     writer: Writer,
     reconcilers: Sequence[Reconciler[Any]],
     pods: PodReporter,
+    archiver: Archiver | None,
     progress: Callable[[int, int], None] | None,
 ) -> None:
     """The first reconciler is that of pods."""
@@ -41,6 +43,7 @@ async def finish_once(
         if progress:
             progress(pods.removals, pods.removals + len(reconcilers[0].writing))
         idle = cache.lookups.idle and all(reconciler.idle for reconciler in reconcilers)
+        idle = idle and (archiver is None or archiver.idle)
         waits = (
             watches.loading
             or cache.cluster.uncounted
@@ -67,5 +70,6 @@ async def finish_once(
         *braked,
         *_unreadable(watches),
         *(why for each in reconcilers for why in each.failures()),
+        *(archiver.failures() if archiver else ()),
     ]:
         raise Failure("; ".join(problems))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from controller.archive.archiver import Archiver
 from controller.cache.cache import Cache
 from controller.install.policy_source import Fetched, follow_configmap, follow_file, whole
 from controller.kube.client import Client
@@ -29,6 +30,14 @@ def activate(policy: Policy, settings: Settings, *, paused: bool, braked: bool =
     return Active(policy, policy_hash(policy), Mode.DRY_RUN if settings.dry_run else mode)
 
 
+def runnable_policy(data: bytes, settings: Settings) -> Policy:
+    policy = load_policy(data, str(settings.policy))
+    if policy.archiving and not settings.archive:
+        cause = f"rule {min(policy.archiving)} archives, and `run` has no --archive URL or PODSWEEP_ARCHIVE"
+        raise PolicyError(str(settings.policy), 0, cause)
+    return policy
+
+
 class Reloader:
     def __init__(
         self,
@@ -41,10 +50,11 @@ class Reloader:
         metrics: Metrics,
         notices: Notices,
         first: Fetched,
+        archiver: Archiver | None,
     ) -> None:
         self._settings, self._where, self._notices = settings, settings.policy, notices
         self._cache, self._writer, self._reconcilers = cache, writer, reconcilers
-        self._outage, self._widening = outage, widening
+        self._outage, self._widening, self._archiver = outage, widening, archiver
         self._last, self._paused = first, bool(first.paused)
         self._swapped, self._refused = asyncio.Event(), False
         self._unjudged = asyncio.Event()
@@ -114,7 +124,7 @@ class Reloader:
         if fetched.paused is not None:
             self._paused = fetched.paused
         try:
-            policy = load_policy(whole(fetched, self._where).data, str(self._where))
+            policy = runnable_policy(whole(fetched, self._where).data, self._settings)
         except PolicyError as error:
             policy = before.policy
             self._refuse(error)
@@ -152,6 +162,8 @@ class Reloader:
         log(logging.INFO, "policy in force", **fields)
         self._cache.policy_changed(active.policy)
         self._outage.policy_changed(active.policy)
+        if self._archiver:
+            self._archiver.policy_changed(active.policy, dry_run=active.dry_run)
         for reconciler in self._reconcilers:
             reconciler.policy_changed()
 

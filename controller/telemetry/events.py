@@ -2,22 +2,33 @@
 
 import asyncio
 import logging
+import math
 import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from controller.kube.client import METADATA, Client
+from controller.kube.discovery import Discovery
 from controller.kube.errors import KubeError
 from controller.kube.resources import EVENTS
 from controller.logs import log
-from policies.base.times import format_time
-from policies.records.base import Record
+from policies.base.times import earlier, format_time
+from policies.decision.archive import rules_reason
+from policies.records.base import Kind, Record
+from policies.spec.verdict import Verdict
+from queues import alarm
 from queues.bucket import TokenBucket
+from queues.turns import Turns
 
 COMPONENT = "podsweep"
+OWNERS_A_MINUTE = 30  # in one namespace, for each reason
 _DIGEST_EVERY = 60.0
 _LONGEST_MESSAGE = 1000
 _BACKLOG = 2000
+_MOST_KINDS = 1000
 
 
 class Subject(NamedTuple):
@@ -38,69 +49,123 @@ class _Event(NamedTuple):
     message: str
     warning: bool
     at: float
+    kind: Kind | None  # the subject's, if its version has yet to be looked up
+
+
+# The namespace, the Event's reason, and the owner's UID or else the rule.
+_DigestKey = tuple[str, str, str]
 
 
 @dataclass(slots=True)
 class _Digest:
-    """The finished pods that one rule has deleted from one namespace since the last Event."""
+    """The pods since the last Event with its key."""
 
     timer: asyncio.TimerHandle
     may_send: bool  # whether the last Event is a minute old
     count: int = 0
-    latest: Subject | None = None
+    due: float | None = None  # the earliest
+    send: Callable[["_Digest"], bool] | None = None  # tells of the latest pod; false if that is not allowed
+
+    @property
+    def others(self) -> str:
+        return f" and {self.count - 1} more" if self.count > 1 else ""
 
 
 class Events:
     def __init__(self, client: Client, instance: str, *, gather_for: float = 1.0) -> None:
         self._client, self._instance, self._gather_for = client, instance, gather_for
-        self._outbox = asyncio.Queue[_Event](_BACKLOG)
-        self._digests: dict[tuple[str, str], _Digest] = {}
+        self._outbox = Turns[_Event]()  # namespaces take turns
+        self._waiting, self._all_sent = asyncio.Event(), asyncio.Event()
+        self._all_sent.set()
+        self._digests: dict[_DigestKey, _Digest] = {}
+        self._on_owners = Counter[tuple[str, str]]()  # in this minute, by namespace and reason
+        self._minute_ends = -math.inf
+        self._versions: dict[Kind, str] = {}
         self._last_problem = ""
 
     def emit(self, subject: Subject, reason: str, message: str, *, warning: bool = False) -> None:
-        if self._outbox.full():
-            self._report("too many are waiting")
-        else:
-            self._outbox.put_nowait(_Event(subject, reason, message, warning, time.time()))
+        self._add(_Event(subject, reason, message, warning, time.time(), None))
 
     def deleted_finished(self, pod: Record, rule: str) -> None:
-        key = pod.namespace, rule
-        digest = self._digests.get(key) or self._open_digest(key, self._gather_for, may_send=True)
-        digest.count, digest.latest = digest.count + 1, Subject.pod(pod)
+        def send(digest: _Digest) -> bool:
+            message = f"Rule {rule} deleted the finished pod {pod.name}{digest.others}"
+            self.emit(Subject.pod(pod), "FinishedPodsDeleted", message)
+            return True
+
+        self._gather((pod.namespace, "FinishedPodsDeleted", rule), send)
+
+    def on_owner(
+        self, pod: Record, reason: str, verdict: Verdict, deed: str, due: float | None = None
+    ) -> None:
+        """One Event a minute stands for all of an owner's pods."""
+        if (owner := pod.owner) is None:
+            return
+
+        def send(digest: _Digest) -> bool:
+            if not self._has_room(pod.namespace, reason):
+                return False
+            message = f"Rule {verdict.rule} {deed} pod {pod.name} ({rules_reason(verdict)}){digest.others}"
+            if digest.due:
+                message += f"; {'the first' if digest.others else 'it'} is due to be removed at "
+                message += format_time(math.ceil(digest.due))
+            subject = Subject("", owner.kind.name, pod.namespace, owner.name, owner.uid)
+            self._add(_Event(subject, reason, message, False, time.time(), owner.kind))
+            return True
+
+        self._gather((pod.namespace, reason, owner.uid), send, due)
 
     async def run(self) -> None:
         bucket = TokenBucket(20, 100)
-        while True:
-            event = await self._outbox.get()
-            await bucket.take()
-            try:
-                await self._post(event)
-            except KubeError as error:
-                self._report(str(error))
-            self._outbox.task_done()
+        while await self._waiting.wait():
+            while self._outbox:
+                await bucket.take()
+                try:
+                    await self._post(self._outbox.pop())
+                except KubeError as error:
+                    self._report(str(error))
+            self._waiting.clear()
+            self._all_sent.set()
 
     async def flush(self) -> None:
         for key, digest in list(self._digests.items()):
             digest.timer.cancel()
             if digest.may_send:
                 self._close_digest(key)
-        await self._outbox.join()
+        await self._all_sent.wait()
 
-    def _open_digest(self, key: tuple[str, str], delay: float, *, may_send: bool) -> _Digest:
+    def _add(self, event: _Event) -> None:
+        self._outbox.add((event.subject.namespace, event.kind is None), event)
+        if len(self._outbox) > _BACKLOG:
+            self._outbox.shed()
+            self._report("too many are waiting")
+        self._all_sent.clear()
+        self._waiting.set()
+
+    def _has_room(self, namespace: str, reason: str) -> bool:
+        if alarm.now() >= self._minute_ends:
+            self._on_owners.clear()
+            self._minute_ends = alarm.now() + _DIGEST_EVERY
+        self._on_owners[namespace, reason] += 1
+        return self._on_owners[namespace, reason] <= OWNERS_A_MINUTE
+
+    def _gather(self, key: _DigestKey, send: Callable[[_Digest], bool], due: float | None = None) -> None:
+        digest = self._digests.get(key) or self._open_digest(key, self._gather_for, may_send=True)
+        digest.count, digest.due, digest.send = digest.count + 1, earlier(digest.due, due), send
+
+    def _open_digest(self, key: _DigestKey, delay: float, *, may_send: bool) -> _Digest:
         timer = asyncio.get_running_loop().call_later(delay, self._close_digest, key)
         self._digests[key] = _Digest(timer, may_send)
         return self._digests[key]
 
-    def _close_digest(self, key: tuple[str, str]) -> None:
+    def _close_digest(self, key: _DigestKey) -> None:
         digest = self._digests.pop(key)
-        if digest.latest:
-            others = f" and {digest.count - 1} more" if digest.count > 1 else ""
-            message = f"Rule {key[1]} deleted the finished pod {digest.latest.name}{others}"
-            self.emit(digest.latest, "FinishedPodsDeleted", message)
+        if digest.send and digest.send(digest):
             self._open_digest(key, _DIGEST_EVERY, may_send=False)
 
     async def _post(self, event: _Event) -> None:
         subject, stamp = event.subject, format_time(int(event.at))
+        if event.kind:
+            subject = subject._replace(api_version=await self._api_version(event.kind))
         body = {
             "apiVersion": "v1",
             "kind": "Event",
@@ -121,6 +186,17 @@ class Events:
         await self._client.request(
             "POST", EVENTS.path(subject.namespace), body=body, accept=METADATA, timeout=10
         )
+
+    async def _api_version(self, kind: Kind) -> str:
+        """A pod's record does not keep the version of its owner."""
+        if kind not in self._versions:
+            if len(self._versions) >= _MOST_KINDS:
+                self._versions.clear()
+            found = None
+            with suppress(KubeError, TimeoutError):  # a pod can name any API, a broken one included
+                found = await asyncio.wait_for(Discovery(self._client).resolve(kind.group, kind.name), 1)
+            self._versions[kind] = f"{kind.group}/{found.version if found else 'v1'}".removeprefix("/")
+        return self._versions[kind]
 
     def _report(self, problem: str) -> None:
         if problem != self._last_problem:

@@ -14,6 +14,12 @@ from policies.base.times import format_time
 from policies.records.base import Record
 from policies.records.pod import Pod
 from policies.spec.verdict import Action, Verdict
+from policies.spec.writes import MARK
+
+
+def _details(pod: Pod) -> dict[str, object]:
+    message, last_words, images = pod.details
+    return {"statusMessage": message or None, "terminationMessage": last_words or None, "images": images}
 
 
 class Reporter(ABC):
@@ -34,6 +40,11 @@ class Reporter(ABC):
         assert verdict.write
         self._metrics.writes.labels(verdict.write.name, result).inc()
         self.audit(verdict.write.name, record, verdict, policy, result, error)
+        if verdict.write is MARK and result == "ok":
+            self.labelled(record, verdict)
+
+    def labelled(self, record: Record, verdict: Verdict) -> None:  # noqa: B027
+        """Its label was written."""
 
     @abstractmethod
     def removed(self, record: Record, verdict: Verdict) -> None: ...
@@ -61,6 +72,7 @@ class Reporter(ABC):
             owner=str(record.owner) if record.owner else None,
             node=(pod.node or None) if pod else None,
             exitCodes=pod.exit_codes if pod else None,
+            **(_details(pod) if pod else {}),
             policy=policy,
             error=None if error is None else str(error),
         )
@@ -101,16 +113,21 @@ class PodReporter(Reporter):
     def forget(self, key: str) -> None:
         self.counts.forget(key)
 
+    def labelled(self, record: Record, verdict: Verdict) -> None:
+        if verdict.removal_time is not None:
+            self._events.on_owner(record, "PodsLabelled", verdict, "labelled", due=verdict.removal_time)
+
     def removed(self, record: Record, verdict: Verdict) -> None:
         assert isinstance(record, Pod)
         self.removals += 1
         self._removed.labels(verdict.rule, verdict.action, record.namespace).inc()
         # A pod that was due before this process or the pod existed was not late until then.
         self._lateness.observe(time.time() - max(verdict.due or 0.0, self._started, record.created))
+        done = "evicted" if verdict.action is Action.EVICT else "deleted"
+        self._events.on_owner(record, "PodsRemoved", verdict, done)
         if record.finished:
             self._events.deleted_finished(record, verdict.rule or "")
         elif verdict.limited:  # a gang has one Event for all its pods
-            done = "evicted" if verdict.action is Action.EVICT else "deleted"
             message = f"Rule {verdict.rule} {done} this pod: {verdict.reason}"
             self._events.emit(Subject.pod(record), done.title(), message)
 

@@ -68,6 +68,11 @@ class Cause(StrEnum):
         "due, and going only with the whole gang",
         "A gang goes as a whole; `podsweep plan` shows where each one stands.",
     )
+    ARCHIVE = (
+        "archive",
+        "the archive must have it first",
+        "`run` stores it and then removes it. If it stays, the controller's log says what failed.",
+    )
 
     # Doubt.
     SYNCING = "syncing", "something could not be read", "Ask again once the API server answers."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from policies.base.causes import Cause, Doubt
+from policies.decision.archive import archive_needs, archives, stored
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
 from policies.spec.needs import Need
@@ -37,6 +38,7 @@ GATES = (
     Gate(lambda *_: True, _widening),
     Gate(lambda *_: True, lambda case, _: case.rule.body.gate(case)),
     Gate(lambda rule, _: rule.body.traits.removal is EVICT, pace, pacing_needs),
+    Gate(archives, stored, archive_needs),  # last, so that a live pod is stored only when it is about to go
 )
 
 

@@ -44,7 +44,8 @@ def _of_rule(rule: Rule, policy: Policy, *, writes: bool) -> Iterator[Need]:
             made = [*[MARK] * target.labelled, traits.removal] if writes else []
             yield from _on_objects(target, made)
             yield from target.needs(rule, policy)
-    yield from (need for gate in GATES if gate.applies(rule, policy) for need in gate.needs(rule))
+    of_gates = (need for gate in GATES if gate.applies(rule, policy) for need in gate.needs(rule))
+    yield from (need if writes else need.reads_only() for need in of_gates)
 
 
 def needs(policy: Policy, *, writes: bool) -> Iterator[Need]:

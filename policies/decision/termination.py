@@ -84,6 +84,7 @@ def begin(status: UnitStatus, unit: Unit, context: Context) -> tuple[UnitStatus,
     due = max(consent.due, status.due or 0.0)
     if now < due:
         return UnitStatus(life, status.reason, due, due), None
+    victims = (pod for pod in unit.members if pod.uid in consent.victims)
     return status, Life(
         State.TERMINATING,
         life.since,
@@ -91,6 +92,7 @@ def begin(status: UnitStatus, unit: Unit, context: Context) -> tuple[UnitStatus,
         life.strikes + 1,
         victims=consent.victims,
         confirmed_until=now + CONFIRMED_FOR,
+        archived=all(map(context.view.cluster.receipts.of, victims)),
     )
 
 

@@ -46,6 +46,7 @@ class Life(_Part, frozen=True, gc=False):
     probation: float = 0.0  # Armed: a crash before this shows that its first health was only a flicker
     # When it fell short, where that is only reported. Spent, or Breached by what may be a scale-in.
     short_since: float | None = None
+    archived: bool = False  # Terminating: the archive had every victim when it began
 
 
 class GangRecord(_Part, frozen=True, gc=False):

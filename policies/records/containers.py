@@ -44,6 +44,7 @@ class _Waiting(Wire):
 
 class _Terminated(_Waiting):
     exit_code: int = 0
+    message: str | None = None
     started_at: Timestamp | None = None
     finished_at: Timestamp | None = None
 
@@ -66,6 +67,7 @@ class _Status(Wire):
 
 class _ContainerSpec(Wire):
     name: str = ""
+    image: str = ""
     restart_policy: str | None = None
     restart_policy_rules: msgspec.Raw = _ABSENT
 

@@ -16,6 +16,7 @@ from policies.records.base import (
     share,
 )
 from policies.records.containers import Container, ContainerSpecs, ContainerStatuses, read_containers
+from policies.records.details import Details, read_details
 from policies.records.marks import Markable, split_mark
 
 POD = Kind("", "Pod")
@@ -54,6 +55,7 @@ class Pod(Markable, frozen=True, gc=False):
     containers: tuple[Container, ...]
     condition_states: tuple[Condition, ...]
     condition_times: tuple[float | None, ...]
+    details: Details
 
     def conditions(self) -> Iterator[tuple[Condition, float | None]]:
         """Each condition, with the time of its last change."""
@@ -91,6 +93,7 @@ class _Spec(ContainerSpecs):
 class _Status(ContainerStatuses):
     phase: str | None = None
     reason: str | None = None
+    message: str | None = None
     start_time: Timestamp | None = None
     conditions: list[WireCondition] | None = None
 
@@ -174,6 +177,7 @@ def _parse(raw: Json) -> Pod:
         containers.states,
         share(tuple(states)),
         tuple(times),
+        read_details(raw, spec, status, status.message or ""),
     )
 
 

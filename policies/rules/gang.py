@@ -78,6 +78,11 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
         kept = case.view.related(PODS, _kept_by_namespace, case.record.namespace)
         return _NOT_YET if any(pod.uid in life.victims and not pod.terminating for pod in kept) else None
 
+    def archived(self, case: Case[Pod]) -> bool:
+        """So that neither a restart nor a failing archive stops a termination halfway."""
+        breach = self._breach(case)
+        return breach is not None and breach.record.units[breach.unit].archived
+
     def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
         for name in self.kinds:
             for source in ADAPTERS[name].sources:

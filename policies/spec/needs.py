@@ -26,9 +26,10 @@ class Need(NamedTuple):
     severity: Severity = Severity.HOLDS  # how bad that is
     subresource: str = ""
     own_state: bool = False  # in podsweep's state namespace, not beside the pods
+    to_remove: bool = False  # a read that only a removal makes, and so no dry run
 
     def reads_only(self) -> "Need":
-        return self._replace(verbs=tuple(verb for verb in self.verbs if verb in READ))
+        return self._replace(verbs=tuple(verb for verb in self.verbs if verb in READ and not self.to_remove))
 
 
 def to_judge(rule: Rule, source: Source[Record]) -> Need:

@@ -38,6 +38,7 @@ class RuleKeys(Section, frozen=True, kw_only=True):
     name: Annotated[str, doc("Unique; shown on pods, in logs and in metrics.")]
     dry_run: Annotated[bool, doc("Only reports, and leaves its pods to later rules.")] = False
     notice: Annotated[Duration, doc("The least time between label and removal.")] = 0.0
+    archive: Annotated[bool | None, doc("Overrides the policy's `archive` for this rule.")] = None
 
     namespaces: Annotated[Filter | None, doc("Namespaces by name; * matches any text.")] = None
     owner_kinds: Annotated[Filter | None, doc("Kinds of the pod's direct owners.")] = None
@@ -111,6 +112,7 @@ class PolicyKeys(Section, frozen=True, kw_only=True):
         bool, doc("If false, a pod that is already due goes without a label.", may_be_blank=True)
     ] = True
     namespaces: Annotated[Filter | None, doc("The namespaces that any rule may touch.")] = None
+    archive: Annotated[bool, doc("Stores each pod's record and logs before it is removed.")] = False
     limits: Annotated[Limits, doc("How fast pods may be removed.")] = Limits()
     brakes: Annotated[Brakes, doc("What stops podsweep in an outage, or after a bad edit.")] = Brakes()
     approve: Annotated[
@@ -121,3 +123,9 @@ class PolicyKeys(Section, frozen=True, kw_only=True):
 
 class Policy(PolicyKeys, frozen=True, kw_only=True):
     rules: tuple[Rule, ...]
+
+    @cached_property
+    def archiving(self) -> frozenset[str]:
+        """The names of the rules that store a pod before they remove it."""
+        wanted = (rule for rule in self.rules if (self.archive if rule.archive is None else rule.archive))
+        return frozenset(rule.name for rule in wanted if rule.acts)

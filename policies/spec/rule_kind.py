@@ -74,6 +74,10 @@ class RuleKind(Generic[R]):
         """Why an object that is due under this rule must still wait."""
         return None
 
+    def archived(self, case: Case[R]) -> bool:
+        """Whether podsweep's own stored state shows that the archive has acknowledged the object."""
+        return False
+
     def unhealthy_for(self) -> float:
         """How long a pod must be unwell before the rule claims it. That starts afresh after an outage."""
         return 0.0

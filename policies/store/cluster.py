@@ -12,6 +12,7 @@ from policies.records.core import CRON_JOB, JOB, JOBS
 from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
+from policies.store.receipts import Receipts
 from policies.store.table import OwnerKey, Table, by_owner
 from policies.store.topics import Rank, Topic
 
@@ -51,6 +52,7 @@ class Cluster:
         # By UID, then by the whole reference and its namespace: a reference can be copied or made up.
         self.looked_up: dict[str, dict[tuple[str, OwnerRef], str | None]] = {}
         self.marks = MarkMemory()
+        self.receipts = Receipts()
         self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
         self.widening: str | None = None  # why the widening brake holds everything
         self.uncounted: set[str] = (
@@ -73,6 +75,7 @@ class Cluster:
         topics = table.swap(key, new)
         if old and (new is None or old.uid != new.uid):
             self.marks.forget(old.uid)
+            self.receipts.forget(old.uid)
         if table is self.pods:
             if self.rankings and topics:
                 topics += self._rerank_pod(key, old, new)

@@ -62,6 +62,12 @@ class Braking(Topic, frozen=True, gc=False):
     brake: Cause
 
 
+class Archived(Topic, frozen=True, gc=False):
+    """Whether the archive has a pod."""
+
+    uid: str
+
+
 class CaughtUp(Topic, frozen=True, gc=False):
     """The cache has reached the version of an owner that the server had when it was asked."""
 

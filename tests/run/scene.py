@@ -100,8 +100,10 @@ class Scene:
         """The writes that the server accepted."""
         return [_kind_of_write(entry) for entry in self.entries(name, user) if entry.code < 300]
 
-    def events(self):
-        return self.admin.list(self.admin.collection("v1", "Event", self.ns), fieldSelector="source=podsweep")
+    def events(self, kind=None):
+        """podsweep's, perhaps only those on one kind of object."""
+        selector = "source=podsweep" + (f",involvedObject.kind={kind}" if kind else "")
+        return self.admin.list(self.admin.collection("v1", "Event", self.ns), fieldSelector=selector)
 
     def grant(self, *rules):
         """Gives the user `limited` these rights, as (group, resource, verbs), and waits until they hold."""

@@ -37,7 +37,7 @@ def test_a_crash_loop_is_evicted_and_a_pod_that_recovered_stays(scene):
     assert (scene.names(), scene.writes("main")) == ({"recovered"}, ["mark", "evict"])
     options = scene.entries("main")[-1].body["deleteOptions"]
     assert (options["preconditions"], options["gracePeriodSeconds"]) == ({"uid": main["metadata"]["uid"]}, 7)
-    assert sorted((e["involvedObject"]["name"], e["reason"]) for e in scene.events()) == [
+    assert sorted((e["involvedObject"]["name"], e["reason"]) for e in scene.events("Pod")) == [
         ("init", "Evicted"),
         ("main", "Evicted"),
     ]

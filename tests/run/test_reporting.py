@@ -66,15 +66,15 @@ def test_metrics_follow_the_pods_and_name_none(scene):
 def test_finished_pods_share_one_event_a_minute(scene):
     scene.admin.create_all(scene.manifest(f"pod-{n}") for n in range(5))
     scene.once(policy(EAGER))
-    assert [event["message"].endswith("and 4 more") for event in scene.events()] == [True]
+    assert [event["message"].endswith("and 4 more") for event in scene.events("Pod")] == [True]
 
     scene.pod("first")
     run = scene.start(policy(EAGER))
-    eventually(lambda: len(scene.events()) == 2)
+    eventually(lambda: len(scene.events("Pod")) == 2)
     scene.pod("second")
     scene.wait_for()
-    consistently(lambda: len(scene.events()) == 2, 1.5)
-    assert (run.stop(), len(scene.events())) == (0, 2)
+    consistently(lambda: len(scene.events("Pod")) == 2, 1.5)
+    assert (run.stop(), len(scene.events("Pod"))) == (0, 2)
 
 
 def test_sigterm_lets_the_write_under_way_finish_and_starts_no_other(scene, proxy):

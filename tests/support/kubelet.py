@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import orjson
 
+from controller.sandbox.node import LogRequest, LogServer, served
 from policies.records.pod import FINISHED_PHASES
 from tests.support.admin import Admin, ApiError
 from tests.support.objects import Manifest, manifest, pod_status
@@ -182,6 +183,37 @@ class Kubelet:
                 container["state"] = {"terminated": ended}
         patch = {"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}, "status": status}
         self._admin.patch(f"{self._admin.path(pod)}/status", patch)
+
+
+class Logs(LogServer):
+    """The kubelet's other half, which serves logs.
+
+    `of` has, by pod name, a log or a function that answers. Any other pod logs one line, its `default`.
+    """
+
+    def __init__(self, plane) -> None:
+        super().__init__(plane.serving, self._answer)
+        self.of: dict[str, bytes | Callable] = {}
+        self.asked: list[LogRequest] = []
+        self.released = threading.Event()
+
+    def __exit__(self, *_: object) -> None:
+        self.released.set()
+        super().__exit__()
+
+    @staticmethod
+    def default(pod: str, container: str = "main", previous: bool = False) -> bytes:
+        return f"{'an earlier' if previous else 'the last'} run of {pod}/{container}\n".encode()
+
+    def hang(self, request: LogRequest):
+        """An answer that comes only once `released` is set."""
+        self.released.wait()
+        return served(self.default(*request[1:4]), request)
+
+    def _answer(self, request: LogRequest):
+        self.asked.append(request)
+        log = self.of.get(request.pod, self.default(*request[1:4]))
+        return log(request) if callable(log) else served(log, request)
 
 
 def _is_outage(error: Exception) -> bool:

@@ -19,7 +19,7 @@ from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Skip, Verdict
 
 
-def _moment(instant: float, at: float) -> str:
+def moment(instant: float, at: float) -> str:
     if 0 <= at - instant < 1:
         return "now"
     return f"{format_time(math.ceil(instant))} ({relative(instant, at)})"
@@ -33,12 +33,12 @@ def _headline(key: str, verdict: Verdict, at: float) -> tuple[str, str]:
         return f"{key} stays.", "green"
     if due > at:
         return f"{key} will be {done} {relative(due, at)}.", "yellow"
-    if verdict.cause:
+    if verdict.cause not in (None, Cause.ARCHIVE):
         return f"{key} is due to be {done}, and has to wait.", "yellow"
     return f"{key} is due to be {done} now.", "red"
 
 
-def _state(pod: Pod) -> str:
+def state(pod: Pod) -> str:
     reasons = (reason for container in pod.containers for reason in container.reasons)
     facts = [pod.phase, *dict.fromkeys(filter(None, (pod.reason, *reasons)))]
     if restarts := sum(each.restarts for each in pod.containers):
@@ -64,18 +64,18 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
     if verdict.cause and verdict.cause not in (Cause.UNCLAIMED, Cause.TERMINATING):
         yield "Guard", verdict.cause.summary
     if (due := verdict.removal_time) is not None:
-        yield "Due", _moment(due, at)
+        yield "Due", moment(due, at)
         yield "Clock", verdict.clock or ""
     if first:
         yield "Next", phrases.handed_on(first)
     elif verdict.write:
         yield "Next", f"podsweep {verdict.write.words}"
     if verdict.again and verdict.again != due:
-        yield "Review", f"{_moment(verdict.again, at)}, when time alone may change this"
+        yield "Review", f"{moment(verdict.again, at)}, when time alone may change this"
     if isinstance(pod, Pod):
-        yield "State", _state(pod)
+        yield "State", state(pod)
         if pod.finished and pod.ended:
-            yield "Ended", _moment(pod.ended, at)
+            yield "Ended", moment(pod.ended, at)
         yield "Label", _label(pod, name)
     for gang in gangs:
         yield "Gang", f"{gang.name} is {phrases.gang_status(gang, at)}"
@@ -85,7 +85,7 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
 def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tuple[str, str, str]]:
     for rule, outcome in explanation.trace:
         if isinstance(outcome, Skip):
-            until = f" (until {_moment(outcome.again, at)})" if outcome.again else ""
+            until = f" (until {moment(outcome.again, at)})" if outcome.again else ""
             yield rule.name, "skips", outcome.reason + until
         elif rule.dry_run:
             yield rule.name, "dry run", f"would {phrases.fate(outcome, at)}: {outcome.reason}"

@@ -76,6 +76,11 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
         if selector:
             yield from under((key,), selector_problems(selector, annotations=key == "annotationSelector"))
     yield from _protections(rule)
+    if rule.archive is not None and not rule.body.traits.removal:
+        yield (
+            ("archive",),
+            f"`archive` has no place in a `{rule.body.traits.key}` rule, which removes nothing",
+        )
     yield from under((rule.body.traits.key,), rule.body.problems())
 
 

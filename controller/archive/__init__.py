@@ -1,0 +1,1 @@
+"""Stores a pod's record and logs before it is removed, and reads them back."""
