@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple, Self
 from urllib.parse import parse_qs, urlsplit
 
+from controller.sandbox.admin import Manifest
 from controller.sandbox.certificates import KeyPair
-from controller.sandbox.objects import Manifest, condition, manifest, timestamp
 
 
 class LogRequest(NamedTuple):
@@ -79,6 +79,6 @@ class LogServer:
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": self._server.server_port}},
-            "conditions": [condition("Ready", True, timestamp())],
+            "conditions": [{"type": "Ready", "status": "True"}],
         }
-        return manifest("v1", "Node", name, status=status)
+        return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}

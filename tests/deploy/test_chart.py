@@ -121,7 +121,9 @@ def test_an_example_lacks_nothing_but_the_kinds_under_its_owners(path):
     verbs, policy = granted(render(enforce=True)), read_policy(path)
     needed = permissions(Install(policy, None, (), "state", "podsweep", writes=True, leader_elect=False))
     lacking = {
-        each.group for each in needed if each.verb not in verbs.get(f"{each.group}/{each.resource}", ())
+        each.group
+        for each in needed
+        if not each.namespace and each.verb not in verbs.get(f"{each.group}/{each.resource}", ())
     }
     assert lacking == {entry.group for entry in policy.owners}
 
@@ -134,6 +136,35 @@ def test_a_further_group_of_rules_is_granted_only_with_its_value(tmp_path):
     off, on = (granted(render(chart=chart, dashboard={"enabled": value})) for value in (False, True))
     assert off == granted(render())
     assert on == off | {"example.com/batches": READ}
+
+
+def test_logs_may_be_read_only_with_an_archive_and_when_enforcing():
+    archive = {"url": "s3://pods/prod"}
+    off, on = granted(render(enforce=True)), granted(render(enforce=True, archive=archive))
+    assert "/pods/log" not in off
+    assert on == off | {"/pods/log": {"get"}, "/events": {"create", "list"}}
+    assert granted(render(archive=archive)) == granted(render()) == granted(render(archive=None))
+
+
+def test_the_archive_gets_its_credentials_from_a_secret_or_the_service_account():
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/podsweep"}
+    manifests = render(
+        archive={"url": "s3://pods", "secretName": "keys"}, serviceAccount={"annotations": role}
+    )
+    (container,) = one(manifests, "Deployment")["spec"]["template"]["spec"]["containers"]
+    assert (container["args"][-1], container["envFrom"]) == (
+        "--archive=s3://pods",
+        [{"secretRef": {"name": "keys"}}],
+    )
+    assert one(manifests, "ServiceAccount")["metadata"]["annotations"] == role
+
+
+def test_an_archive_in_a_folder_is_on_its_claim():
+    spec = one(render(archive={"url": "/archive", "claimName": "pods"}), "Deployment")["spec"]["template"][
+        "spec"
+    ]
+    assert spec["volumes"] == [{"name": "archive", "persistentVolumeClaim": {"claimName": "pods"}}]
+    assert spec["containers"][0]["volumeMounts"] == [{"name": "archive", "mountPath": "/archive"}]
 
 
 def test_the_chart_covers_every_built_in_kind_that_the_controller_can_read():
@@ -177,6 +208,8 @@ def test_only_create_false_takes_the_roles_away():
         ({"rbac": {"create": "false"}}, "create"),
         ({"rbac": {"anyPolicy": True}}, "anyPolicy"),
         ({"rbac": {"extraRules": [READ_BATCHES | {"verbs": ["update"]}]}}, "verbs"),
+        ({"archive": {"url": "/archive"}}, "claimName"),
+        ({"archive": {"url": "s3://key:secret@pods"}}, "url"),
         ({"release": "a.b"}, "no dot"),
     ],
 )

@@ -3,6 +3,7 @@
 import secrets
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
 
 import orjson
 
@@ -28,6 +29,10 @@ class S3:
         identity = {"name": "podsweep", "credentials": credentials, "actions": ["Admin"]}
         (config := group.directory / "s3.json").write_bytes(orjson.dumps({"identities": [identity]}))
         ports = {f"{part}.port{protocol}": free_port() for part in _PARTS for protocol in ("", ".grpc")}
+        # It has no flag for where these go.
+        self._sockets = [
+            Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock") for part in _PARTS
+        ]
         self.process = group.spawn(
             [
                 weed(),
@@ -49,8 +54,11 @@ class S3:
         self.env = {
             "AWS_ACCESS_KEY_ID": self.key,
             "AWS_SECRET_ACCESS_KEY": self.secret,
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+            **dict.fromkeys(
+                ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), f"http://127.0.0.1:{ports['s3.port']}"
+            ),
             "AWS_ALLOW_HTTP": "true",
+            "NO_PROXY": "127.0.0.1",
         }
         # A folder under /buckets is a bucket.
         eventually(lambda: self._status("POST", ports["filer.port"], f"/buckets/{BUCKET}/") == 201)
@@ -59,6 +67,8 @@ class S3:
 
     def __exit__(self, *_):
         self._group.close()
+        for path in self._sockets:
+            path.unlink(missing_ok=True)
 
     def _status(self, method, port, path):
         assert self.process.running, self.process.output()
