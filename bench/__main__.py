@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, optimisations, race, reaction, scale
+from bench import archive, growth, optimisations, race, reaction, scale
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -16,6 +16,9 @@ ALL = (
     scale.churn,
     optimisations.headstart,
     optimisations.ranking,
+    archive.archiving,
+    archive.large,
+    archive.history,
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 

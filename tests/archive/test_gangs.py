@@ -11,7 +11,8 @@ def test_a_gang_goes_only_once_all_of_it_is_stored_and_then_whatever_becomes_of_
         scene.admin.create(scene.logs.node(name)) for name in {p["spec"]["nodeName"] for p in gang.first}
     )
     rules = gang_policy(gang.rule, archive=True)
-    scene.logs.of["trio-1"] = lambda _: (500, [b"busy"])
+    first, second, _ = (pod["metadata"]["name"] for pod in gang.first)
+    scene.logs.of[second] = lambda _: (500, [b"busy"])
     run = scene.start(rules, *state, kubeconfig=proxy.kubeconfig())
     eventually(lambda: run.metric("podsweep_gangs", state="Armed"))
     assert not scene.logs.asked
@@ -20,9 +21,9 @@ def test_a_gang_goes_only_once_all_of_it_is_stored_and_then_whatever_becomes_of_
     consistently(lambda: len(scene.names()) == 3, 0.5)
     assert not run.metric("podsweep_gang_terminations_total")
 
-    with proxy.drop("DELETE", r"trio-[01]$"):
-        del scene.logs.of["trio-1"]
-        scene.wait_for("trio-0", "trio-1")
+    with proxy.drop("DELETE", f"({first}|{second})$"):
+        del scene.logs.of[second]
+        scene.wait_for(first, second)
         run.kill()
     assert all(scene.record(pod)["complete"] for pod in members)
     assert all(map(scene.stored_logs, members[:2]))
