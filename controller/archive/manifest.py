@@ -16,9 +16,11 @@ _CONTAINERS = {
 }
 # Deployment tools keep a copy of the whole manifest in an annotation: as JSON, as YAML, or packed.
 _COPY_KEY = re.compile("last-applied|/applied$|/original$")
-_COPY_VALUE = re.compile(r'"env\\*"\s*:|^[-\s]*env:', re.MULTILINE)
+_COPY_VALUE = re.compile(r'"env\\*"\s*:|^[- ]*env:', re.MULTILINE)
 _NAME_VALUE_LISTS = ("env", "httpHeaders")
 _FREE_TEXT = ("message", "command", "args")
+# Each text is searched for each env value. Past this many characters, a pod would stall the event loop.
+_MOST_SEARCHED = 100_000_000
 
 
 class Run(NamedTuple):
@@ -34,7 +36,7 @@ class Manifest:
     def __init__(self, raw: bytes) -> None:
         self._pod = orjson.loads(raw)
         self._spec, self._status = self._pod.get("spec") or {}, self._pod.get("status") or {}
-        self._secrets = env_values(raw)
+        self._secrets, self._searched = set(env_values(raw)), 0
         self.uid: str = self._pod["metadata"]["uid"]
         self.finished = self._status.get("phase") in FINISHED_PHASES
         self.runs = list(self._runs())
@@ -45,7 +47,8 @@ class Manifest:
         return self.finished and all(run.ended for run in self.runs)
 
     def scrubbed(self, text: str) -> str:
-        return without(self._secrets, text)
+        self._searched += len(self._secrets) * (len(text) + 100)
+        return without(self._secrets, text) if self._searched < _MOST_SEARCHED else REDACTED
 
     def redacted(self) -> dict[str, Any]:
         pod: dict[str, Any] = self._redact(self._pod, free_text=False)

@@ -1,5 +1,6 @@
 """`podsweep logs` and `podsweep history`."""
 
+import gc
 import sys
 import time
 
@@ -142,6 +143,7 @@ def history(
     from controller.archive.reading import existing_store
     from controller.cli.views import history as view
 
+    gc.disable()  # all that is read stays until the exit
     start = 0.0 if since is None else time.time() - since
     entries, problems = asyncio.run(read_history(existing_store(url), place, start))
     entries = [each for each in entries if owner is None or (each.owner or "").lower() == owner]

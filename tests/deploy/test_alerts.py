@@ -57,6 +57,7 @@ FAULTS = [
     ("PodsweepCacheStale", 15, {"kind": "Job"}, series("podsweep_watches", 1, kind="Job", state="stale")),
     ("PodsweepCannotRead", 15, {"rule": "a"}, held("unreadable")),
     ("PodsweepWritesRefused", 15, {"rule": "a"}, held("refused")),
+    ("PodsweepArchiveFailing", 30, {"rule": "a"}, held("archive")),
     ("PodsweepApiErrors", 16, {}, series("rest_client_requests_total", "0+50x300", code="<error>")),
     ("PodsweepBacklog", 60, {}, series("workqueue_depth", 5000, name="pods-writes")),
     ("PodsweepEvictionsStuck", 60, {"rule": "a", "reason": "disruption-budget"}, held("disruption-budget")),

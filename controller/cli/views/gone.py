@@ -12,7 +12,12 @@ _MOST_EVENTS = 10
 
 
 def _print_events(screen: Screen, events: list[Event], namespace: str, name: str) -> None:
-    own = [each for each in events if (each.involved_object.kind, each.involved_object.name) == ("Pod", name)]
+    own = [
+        each
+        for each in events
+        if (each.involved_object.kind, each.involved_object.name) == ("Pod", name)
+        or f" pod {name} (" in each.message
+    ]
     if not events:
         screen.text(f"podsweep has no Events in namespace {namespace}. They usually last an hour.")
         return

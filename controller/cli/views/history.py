@@ -3,13 +3,11 @@
 import json
 import re
 import sys
-from functools import cache
 
 import msgspec
 
 from controller.archive.formats import Entry
 from controller.terminal import Column, Screen
-from policies.base.times import format_time
 
 # JSON leaves these as they are, and a terminal may act on some.
 _NOT_ASCII = re.compile("[^\0-~]+")
@@ -36,7 +34,7 @@ def print_json(namespace: str, entries: list[Entry]) -> None:
 
 
 def print_table(namespace: str, entries: list[Entry]) -> None:
-    screen, moment = Screen(), cache(format_time)
+    screen = Screen()
     if not entries:
         screen.text(f"The archive has no such pods of namespace {namespace}.")
         return
@@ -49,7 +47,7 @@ def print_table(namespace: str, entries: list[Entry]) -> None:
     ]
     rows = [
         (
-            moment(int(each.at.timestamp())) if each.removed else "-",
+            each.at.isoformat(timespec="seconds").replace("+00:00", "Z") if each.removed else "-",
             each.name,
             each.owner or "-",
             each.rule,

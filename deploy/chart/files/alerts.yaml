@@ -93,6 +93,18 @@ groups:
           summary: "The API server keeps refusing the writes of rule {{ $labels.rule }}."
           action: Run `podsweep check`. The log's `error` field names the permission or the admission webhook.
 
+      - alert: PodsweepArchiveFailing
+        expr: |-
+          max by (job, rule) (
+            podsweep_pods_held{job=~".*podsweep.*", reason="archive"}
+            and on (job, instance) leader_election_master_status == 1
+          ) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rule {{ $labels.rule }} holds pods that are not in the archive."
+          action: Find "the archive fails" in the log, and mend the store or the permission that it names.
+
       - alert: PodsweepApiErrors
         expr: |-
           sum by (job) (rate(rest_client_requests_total{job=~".*podsweep.*", code=~"5..|429|<error>"}[5m]))
@@ -130,7 +142,7 @@ groups:
       - alert: PodsweepGangStuck
         expr: |-
           max by (job, rule, reason) (
-            podsweep_gangs_stuck{job=~".*podsweep.*", reason=~"strikes|spent|held|denied|malformed"}
+            podsweep_gangs_stuck{job=~".*podsweep.*", reason=~"strikes|spent|held|denied|malformed|archive"}
             and on (job, instance) leader_election_master_status == 1
           ) > 0
         for: 30m

@@ -1,8 +1,10 @@
-"""The gate "stored", and the lanes of the archive's queue."""
+"""The parts of the archive that need no server."""
 
+import orjson
 import pytest
 
 from controller.archive.lanes import Lanes
+from controller.archive.manifest import Manifest
 from policies.base.causes import Cause
 from policies.decision.needs import needs
 from policies.formats.errors import PolicyError
@@ -57,6 +59,15 @@ def test_logs_and_events_are_read_only_by_a_rule_that_archives_and_acts(rule, wr
 def test_a_keep_rule_cannot_ask_for_the_archive():
     with pytest.raises(PolicyError, match="removes nothing"):
         policy({"keep": {}, "archive": True})
+
+
+def test_a_pod_too_large_to_search_for_its_env_values_has_its_texts_redacted_whole():
+    env = [{"name": f"V{n}", "value": f"hunter-{n}"} for n in range(10_000)]
+    main = {"name": "main", "env": env, "args": ["plain"] * 50_000}
+    args = Manifest(orjson.dumps(pod(spec={"containers": [main]}))).redacted()["spec"]["containers"][0][
+        "args"
+    ]
+    assert (args[0], args[-1]) == ("plain", "[redacted]")
 
 
 def test_a_full_lane_hands_its_seat_to_each_group_in_turn_and_stops_no_other_lane():
