@@ -24,6 +24,7 @@ from tests.support.s3 import BUCKET, S3
 
 POLICY = {"archive": True, "labelOverdue": False, "rules": [{"name": "all", "finished": {"after": 0}}]}
 _COMMAND = [sys.executable, "-m", "controller.cli.main"]
+_MEASURES = ["Pods a second", "Own CPU, ms a pod", "Server CPU, ms a pod", "Peak MiB"]
 _PEER = Path(__file__).with_name("peers") / "bare_archive.py"
 
 
@@ -48,9 +49,10 @@ def _nodes_that_log(text, times=1):
 
 
 def _sweep(on, count, contender, url, env):
-    """Pods a second from the first delete to the last, CPU seconds, and the peak of memory."""
+    """Pods a second from the first delete to the last, its own and the server's CPU, and peak memory."""
     namespace = on.namespace()
     on.fill(namespace, count, lambda number: ordinary_pod(number, namespace, phase="Failed"))
+    before = on.server_cpu()
     if contender == "podsweep":
         process = on.podsweep.start(POLICY, "-n", namespace, "--qps", 0, "--archive", url, env=env).process
     else:
@@ -61,7 +63,8 @@ def _sweep(on, count, contender, url, env):
         seconds_until(lambda: on.count(namespace) < count or not process.running)
         took = seconds_until(lambda: not (on.count(namespace) and process.running), every=0.1)
         assert process.running, process.output()
-        return count / took, cpu_seconds(process.pid), memory_mib(process.pid)
+        own, server = cpu_seconds(process.pid), on.server_cpu() - before
+        return count / took, own * 1000 / count, server * 1000 / count, memory_mib(process.pid)
 
 
 def archiving(rounds):
@@ -78,24 +81,15 @@ def archiving(rounds):
             bare, ours = (
                 [*map(statistics.median, zip(*each, strict=True))] for each in zip(*turns, strict=True)
             )
-            rows.append([name, bare[0], ours[0], f"{ours[0] / bare[0]:.0%}", bare[1], ours[1], ours[2]])
-    headings = [
-        "Store",
-        "Bare loop, pods/s",
-        "podsweep, pods/s",
-        "Share",
-        "Loop's CPU s",
-        "CPU s",
-        "Peak MiB",
-    ]
-    table("2,000 pods with 64 kB logs", headings, rows)
+            rows += ([name, "Bare loop", "", *bare], [name, "podsweep", f"{ours[0] / bare[0]:.0%}", *ours])
+    table("2,000 pods with 64 kB logs", ["Store", "", "Share", *_MEASURES], rows)
 
 
 def large(_rounds):
     """Archives and deletes 200 pods with 50 MB logs."""
     with _nodes_that_log(_text(1_000_000), 50) as on:
         result = _sweep(on, 200, "podsweep", str(on.plane.directory / "archive"), {})
-    table("200 pods with 50 MB logs", ["Pods/s", "CPU s", "Peak MiB"], [result])
+    table("200 pods with 50 MB logs", _MEASURES, [result])
 
 
 async def _fill(root, count):

@@ -41,6 +41,7 @@ _PER_NODE, _ON_SILENT_NODES = 4, 8  # workers for one node, and for all that han
 _BACKLOG = 8  # pods of one namespace
 _BLIP = 2.0  # `--once` waits this long for a failure to pass
 _LONGEST_NODE_WAIT = 60.0
+_GATHER_REMOVALS = 0.2  # so that a drain does not rewrite its page of the history for each pod
 _UNDECIDED = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED, Cause.TERMINATING, Cause.OTHER_NAME)
 
 
@@ -137,7 +138,7 @@ class Archiver:
         if isinstance(pod, Pod) and (verdict.rule in self.archiving or pod.uid in self._receipts.given):
             entry = Order(pod, verdict.rule or "", verdict.reason, True, 0.0).entry(removed=True)
             if pod.namespace not in self._removals:
-                self._noting.add(pod.namespace)
+                self._noting.add_after(pod.namespace, _GATHER_REMOVALS)
             self._removals.setdefault(pod.namespace, []).append(entry)
 
     def forget(self, key: str) -> None:
@@ -277,13 +278,13 @@ class Archiver:
 
     async def _note(self, namespace: str) -> None:
         """Entries leave the list only once they are stored. Storing one twice does no harm."""
-        while entries := self._removals.get(namespace):
-            taken = list(entries)
+        if taken := list(self._removals.get(namespace, ())):
             await self._history.add(namespace, *taken)
-            if entries[: len(taken)] == taken:
-                del entries[: len(taken)]
-        self._removals.pop(namespace, None)
         self._noting.forget(namespace)
+        noted = {entry.uid for entry in taken}
+        if rest := [entry for entry in self._removals.pop(namespace, ()) if entry.uid not in noted]:
+            self._removals[namespace] = rest
+            self._noting.add_after(namespace, _GATHER_REMOVALS)
 
     def _not_noted(self, _namespace: str, error: Exception) -> None:
         self._errors.labels("archive-history", type(error).__name__).inc()

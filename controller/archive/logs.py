@@ -1,15 +1,18 @@
 """Reads a container's log through the API server, and tells apart the ways in which that fails."""
 
 import asyncio
-import gzip
+import io
+import itertools
 import re
 import time
+import zlib
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import NamedTuple
 
 from controller.archive.manifest import Run
-from controller.kube.client import Client
+from controller.kube.client import Client, Params
 from controller.kube.errors import ApiError, ServerError, Unreachable
 from controller.kube.resources import PODS
 from policies.records.pod import Pod
@@ -18,8 +21,9 @@ LONGEST_LOG = 10 << 20
 SILENCE = 15.0  # a node that says nothing for this long hangs
 _SLOWEST_READ = 120.0
 # Memory is bounded by letting only a few logs at a time grow past a small size.
-_SMALL, _LARGE_AT_ONCE = 256 << 10, 6
-_END = 1024
+_SMALL, _LARGE_AT_ONCE = 512 << 10, 5
+_END = 1024  # bytes of the last line that are compared
+_GZIP = 31  # zlib's word for that format
 # The kubelet has sent its 200 by the time that it finds the container or its file gone.
 _COLLECTED = re.compile(
     rb"(unable to retrieve container logs for|failed to (try resolving symlinks in path|open log file))"
@@ -45,6 +49,44 @@ class Packed(NamedTuple):
     whole: bool
 
 
+class _Newest:
+    """The end of a stream. It stays in pieces, as a buffer that slides would be copied again and again."""
+
+    def __init__(self, limit: int, sought: bytes = b"") -> None:
+        self._limit, self._sought, self._pieces = limit, sought, deque[bytes]()
+        self.size = self.dropped = 0
+        self.end, self.found = b"", not sought
+
+    def add(self, piece: bytes) -> None:
+        joined = self.end + piece
+        self.end, self.found = joined[-_END:], self.found or self._sought in joined
+        self._pieces.append(piece)
+        self.size += len(piece)
+        while self.size > self._limit:
+            self._drop(self.size - self._limit)
+
+    def gzipped(self) -> bytes:
+        """Uses the pieces up. A log that was cut starts with a whole line."""
+        if self.dropped:
+            start = itertools.accumulate(itertools.islice(self._pieces, 16))
+            partial = next((text.index(b"\n") + 1 for text in start if b"\n" in text), 0)
+            while 0 < partial < self.size:
+                partial -= self._drop(partial)
+        packer, packed = zlib.compressobj(1, wbits=_GZIP), io.BytesIO()
+        while self._pieces:
+            packed.write(packer.compress(self._pieces.popleft()))
+        packed.write(packer.flush())
+        return packed.getvalue()
+
+    def _drop(self, at_most: int) -> int:
+        first = self._pieces.popleft()
+        if at_most < len(first):
+            self._pieces.appendleft(first[at_most:])
+        count = min(at_most, len(first))
+        self.size, self.dropped = self.size - count, self.dropped + count
+        return count
+
+
 class LogReader:
     def __init__(self, client: Client) -> None:
         self._client, self._large = client, asyncio.Semaphore(_LARGE_AT_ONCE)
@@ -57,32 +99,27 @@ class LogReader:
         asked for first, and a log that lacks it is not whole.
         """
         async with AsyncExitStack() as stack:
-            end, _ = await self._newest(pod, run, {"tailLines": "1"}, _END, stack)
-            text, dropped = await self._newest(pod, run, {}, LONGEST_LOG, stack)
-            whole = text.endswith(end) if run.ended else end in text
-            if dropped and (line_end := text.find(b"\n", 0, _SMALL)) >= 0:
-                del text[: line_end + 1]
-                dropped += line_end + 1
-            data = await asyncio.to_thread(gzip.compress, text, 1, mtime=0)
-            del text
-            yield Packed(data, dropped, whole)
+            await self._fill(last_line := _Newest(_END), pod, run, {"tailLines": "1"})
+            if not await self._fill(log := _Newest(LONGEST_LOG, last_line.end), pod, run, {}, _SMALL):
+                # It starts again once there is room: a stream that waits holds megabytes in its buffers.
+                log = _Newest(LONGEST_LOG, last_line.end)
+                await stack.enter_async_context(self._large)
+                await self._fill(log, pod, run, {})
+            whole = log.end.endswith(last_line.end) if run.ended else log.found
+            data = await asyncio.to_thread(log.gzipped)
+            yield Packed(data, log.dropped, whole)
 
-    async def _newest(
-        self, pod: Pod, run: Run, params: dict[str, str], size: int, stack: AsyncExitStack
-    ) -> tuple[bytearray, int]:
-        """The last `size` bytes, and how many came before them."""
-        params = params | {"container": run.container} | ({"previous": "true"} if run.previous else {})
+    async def _fill(self, text: _Newest, pod: Pod, run: Run, params: Params, room: int = LONGEST_LOG) -> bool:
+        """False if it was given up for outgrowing `room`."""
+        params = {**params, "container": run.container} | ({"previous": "true"} if run.previous else {})
         chunks = self._client.download(PODS.path(pod.namespace, pod.name, "log"), params=params, idle=SILENCE)
-        text, total, large, deadline = bytearray(), 0, False, time.monotonic() + _SLOWEST_READ
+        deadline = time.monotonic() + _SLOWEST_READ
         try:
             async with aclosing(chunks):
                 async for chunk in chunks:
-                    total += len(chunk)
-                    text += chunk
-                    del text[:-size]
-                    if len(text) > _SMALL and not large:
-                        await stack.enter_async_context(self._large)
-                        large, deadline = True, time.monotonic() + _SLOWEST_READ
+                    text.add(chunk)
+                    if text.size > room:
+                        return False
                     if time.monotonic() > deadline:
                         raise NodeSilent("its node sends the log too slowly")
         except Unreachable:
@@ -94,6 +131,6 @@ class LogReader:
             if error.code in (400, 404):
                 raise NoLog(str(error)) from None
             raise
-        if _COLLECTED.fullmatch(text):
-            raise NoLog(f"its node has removed the container: {text.decode(errors='replace').strip()}")
-        return text, total - len(text)
+        if text.size + text.dropped <= _END and _COLLECTED.fullmatch(text.end):
+            raise NoLog(f"its node has removed the container: {text.end.decode(errors='replace').strip()}")
+        return True

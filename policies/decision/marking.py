@@ -139,6 +139,8 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):
         stage = Stage.DUE
+    elif ends <= now and hold and hold.cause is Cause.ARCHIVE and not policy.label_overdue:
+        stage = Stage.LABELLED  # it goes as soon as it is stored, so it needs no label
     else:
         stage = Stage.UNLABELLED if mark != wanted and since <= now and not clock_stopped else Stage.LABELLED
     next_write = {

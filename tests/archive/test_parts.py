@@ -31,7 +31,7 @@ def test_a_due_pod_goes_only_with_a_receipt_from_after_its_end(of_policy, of_rul
     if receipt:
         world.cluster.receipts.given[failed["metadata"]["uid"]] = receipt
     verdict = world.decide(failed, policy(EAGER | of_rule, archive=of_policy, labelOverdue=False))
-    assert (verdict.write is DELETE, verdict.cause) == (goes, None if goes else Cause.ARCHIVE)
+    assert (verdict.write, verdict.cause) == ((DELETE, None) if goes else (None, Cause.ARCHIVE))
 
 
 def test_a_receipt_goes_with_its_pod():
