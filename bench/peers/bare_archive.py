@@ -34,7 +34,7 @@ async def main(namespace, count, url):
 
     async with session() as client:
         await ask("GET", "events")
-        await asyncio.gather(*(sweep() for _ in range(32)))
+        await asyncio.gather(*(sweep() for _ in range(64)))
     await asyncio.sleep(60)  # so that its memory can be read
 
 

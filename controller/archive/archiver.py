@@ -36,7 +36,7 @@ from queues.workers import work
 # A removal that has had to wait does not go by an older receipt: a live pod has logged more since, and a
 # finished one may have expired from the store.
 FRESH_FOR = 10.0
-_WORKERS = 32
+_WORKERS = 64  # much of their time is spent waiting for the store
 _PER_NODE, _ON_SILENT_NODES = 4, 8  # workers for one node, and for all that hang together
 _BACKLOG = 8  # pods of one namespace
 _BLIP = 2.0  # `--once` waits this long for a failure to pass

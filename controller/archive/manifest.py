@@ -51,27 +51,29 @@ class Manifest:
         return without(self._secrets, text) if self._searched < _MOST_SEARCHED else REDACTED
 
     def redacted(self) -> dict[str, Any]:
-        pod: dict[str, Any] = self._redact(self._pod, free_text=False)
-        metadata = pod["metadata"]
-        for key, value in metadata.get("annotations", {}).items():
+        """To be called once."""
+        pod: dict[str, Any] = self._pod
+        pod["metadata"].pop("managedFields", None)
+        annotations = pod["metadata"].get("annotations", {})
+        for key, value in annotations.items():
             is_copy = _COPY_KEY.search(key) or _COPY_VALUE.search(value)
-            metadata["annotations"][key] = REDACTED if is_copy else self.scrubbed(value)
+            annotations[key] = REDACTED if is_copy else self.scrubbed(value)
+        self._redact(self._spec)
+        self._redact(self._status)
         return pod
 
-    def _redact(self, value: Any, *, free_text: bool) -> Any:
-        if isinstance(value, str):
-            return self.scrubbed(value) if free_text else value
-        if isinstance(value, list):
-            return [self._redact(item, free_text=free_text) for item in value]
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: [pair | {"value": REDACTED} if "value" in pair else pair for pair in item]
-            if key in _NAME_VALUE_LISTS and isinstance(item, list)
-            else self._redact(item, free_text=key in _FREE_TEXT)
-            for key, item in value.items()
-            if key != "managedFields"
-        }
+    def _redact(self, part: dict[str, Any]) -> None:
+        for key, value in part.items():
+            if isinstance(value, dict):
+                self._redact(value)
+            elif key in _FREE_TEXT and value:
+                part[key] = self.scrubbed(value) if isinstance(value, str) else [*map(self.scrubbed, value)]
+            elif isinstance(value, list):
+                for item in value:
+                    if key in _NAME_VALUE_LISTS and "value" in item:
+                        item["value"] = REDACTED
+                    elif isinstance(item, dict):
+                        self._redact(item)
 
     def _runs(self) -> Iterator[Run]:
         """A node finds a log by name, so until it reports on this pod it could serve a predecessor's."""
