@@ -44,8 +44,6 @@ class S3:
                 "-s3.port.iceberg=0",
                 "-master.telemetry=false",
                 "-master.peers=none",
-                "-master.electionTimeout=300ms",  # a lone master still waits for an election
-                "-master.heartbeatInterval=50ms",
                 "-master.volumeSizeLimitMB=256",
                 "-volume.minFreeSpace=64MiB",
                 f"-dir={group.directory}",
