@@ -1,36 +1,56 @@
-"""A line in which groups take turns, so that a large one does not keep a small one waiting."""
+"""A line in which groups take turns, and each group's keys keep their order."""
 
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+GroupOf = Callable[[K], Hashable]
 
 
-class Turns(Generic[T]):
+def one_group(_: object) -> None:
+    return None
+
+
+class Turns(Generic[K]):
+    """Each key can carry a time."""
+
+    __slots__ = ("groups", "size")
+
     def __init__(self) -> None:
-        self._groups = OrderedDict[Hashable, deque[T]]()
-        self._size = 0
+        # In the order of their turns. None is empty.
+        self.groups: OrderedDict[Hashable, OrderedDict[K, float]] = OrderedDict()
+        self.size = 0
 
-    def __len__(self) -> int:
-        return self._size
+    def has(self, group: Hashable, key: K) -> bool:
+        return key in self.groups.get(group, ())
 
-    def add(self, group: Hashable, item: T) -> None:
-        self._groups.setdefault(group, deque()).append(item)
-        self._size += 1
+    def append(self, group: Hashable, key: K, time: float = 0.0) -> None:
+        """The key must not be in the line."""
+        keys = self.groups.get(group)
+        if keys is None:
+            keys = self.groups[group] = OrderedDict()
+        keys[key] = time
+        self.size += 1
 
-    def pop(self) -> T:
-        group = next(iter(self._groups))
-        self._groups.move_to_end(group)
-        return self._take(group, deque.popleft)
+    def prepend(self, group: Hashable, key: K) -> None:
+        self.append(group, key)
+        self.groups[group].move_to_end(key, last=False)
+        self.groups.move_to_end(group, last=False)
 
-    def shed(self) -> None:
-        """Drops the newest item of the largest group."""
-        self._take(max(self._groups, key=lambda group: len(self._groups[group])), deque.pop)
+    def remove(self, group: Hashable, key: K) -> float:
+        keys = self.groups[group]
+        if len(keys) == 1:
+            del self.groups[group]
+        self.size -= 1
+        return keys.pop(key)
 
-    def _take(self, group: Hashable, end: Callable[[deque[T]], T]) -> T:
-        item = end(self._groups[group])
-        self._size -= 1
-        if not self._groups[group]:
-            del self._groups[group]
-        return item
+    def pop_from(self, group: Hashable) -> tuple[K, float]:
+        """The group's first key. The group goes to the back."""
+        self.groups.move_to_end(group)
+        key = next(iter(self.groups[group]))
+        return key, self.remove(group, key)
+
+    def pop(self) -> K:
+        return self.pop_from(next(iter(self.groups)))[0]

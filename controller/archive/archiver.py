@@ -15,7 +15,7 @@ from controller.archive.saving import Gone, Order, Saved, Saver
 from controller.archive.store import Store, StoreError
 from controller.cache.cache import Cache
 from controller.kube.client import Client
-from controller.kube.errors import KubeError
+from controller.kube.errors import KubeError, Overloaded
 from controller.logs import log, logger
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
@@ -67,14 +67,14 @@ class Archiver:
         self._saver = Saver(client, store, self._history, self._outage_ends)
         self.archiving = frozenset[str]()
         self._sees_outages = False
-        self._queue: RetryingQueue[str] = metrics.queue("archive")
+        self._queue: RetryingQueue[str] = metrics.queue("archive", lambda key: key.partition("/")[0])
         self._lanes = Lanes(self._queue.add)
         self._jobs: dict[str, _Job] = {}  # by the pod's key
         self._in_namespace = Counter[str]()
         self._silent: set[str] = set()  # nodes whose last read hung
         self._straight: set[str] = set()  # keys of the pods that have not had to wait since their receipt
         self._removals: dict[str, list[Entry]] = {}  # by namespace, those that the history has yet to get
-        self._noting: RetryingQueue[str] = metrics.queue("archive-history")
+        self._noting: RetryingQueue[str] = metrics.queue("archive-history", str)
         self._warned = -float("inf")
         self._errors = metrics.errors
         self._stored = metrics.counter("podsweep_archived_pods", "Pods stored in the archive.", "logs")
@@ -121,6 +121,10 @@ class Archiver:
 
     def is_storing(self, pod: Pod) -> bool:
         return pod.key in self._jobs
+
+    def is_quick(self, pod: Record) -> bool:
+        """Whether it is being stored, and no try has failed."""
+        return (job := self._jobs.get(pod.key)) is not None and job.failing_since is None
 
     def outdates(self, pod: Record, verdict: Verdict) -> bool:
         """Just before a removal: takes back a receipt that is too old, which closes the gate again."""
@@ -221,7 +225,7 @@ class Archiver:
             job.store_failed = isinstance(error, StoreError)
             self._errors.labels("archive", type(error).__name__).inc()
             self._warn(str(error))
-            self._failed(job, str(error))
+            self._failed(job, str(error), (isinstance(error, Overloaded) and error.retry_after) or None)
         else:
             job.store_failed = False
             self._saved(job, saved)

@@ -19,7 +19,8 @@ class Lanes:
             return True
         self.leave(key)
         if self._taken[lane] >= width:
-            self._waiting.setdefault(lane, Turns()).add(group, key)
+            if not (line := self._waiting.setdefault(lane, Turns())).has(group, key):
+                line.append(group, key)
             return False
         self._seats[key] = lane
         self._taken[lane] += 1
@@ -30,7 +31,7 @@ class Lanes:
         if (lane := self._seats.pop(key, None)) is None:
             return
         waiting = self._waiting.get(lane)
-        while waiting:
+        while waiting and waiting.size:
             if (following := waiting.pop()) not in self._seats:
                 self._seats[following] = lane
                 self._wake(following)

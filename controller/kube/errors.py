@@ -57,6 +57,10 @@ class Refused(ApiError):
     """Admission or validation said no, so the same request would fail again."""
 
 
+class NotAdmitted(ApiError):
+    """An admission webhook failed before anything was changed."""
+
+
 class NotFound(ApiError):
     """The named object does not exist. `kind` is the server's word for it, usually the plural."""
 
@@ -83,7 +87,9 @@ class BudgetRefusal(ApiError):
 
 
 class Overloaded(ApiError):
-    """The server asks for fewer requests."""
+    """The server asks for fewer requests of this sort. That says nothing of any other sort."""
+
+    retry_after = 1.0  # seconds
 
 
 class ServerError(ApiError):
@@ -93,4 +99,4 @@ class ServerError(ApiError):
 def may_have_happened(error: KubeError) -> bool:
     """Only a clear no says that a write was not made."""
     refused = isinstance(error, ApiError) and error.code < 500
-    return not (refused or isinstance(error, BudgetRefusal | Withheld | NotStored))
+    return not (refused or isinstance(error, BudgetRefusal | NotAdmitted | Withheld | NotStored))

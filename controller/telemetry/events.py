@@ -117,7 +117,7 @@ class Events:
     async def run(self) -> None:
         bucket = TokenBucket(20, 100)
         while await self._waiting.wait():
-            while self._outbox:
+            while self._outbox.size:
                 await bucket.take()
                 try:
                     await self._post(self._outbox.pop())
@@ -134,9 +134,12 @@ class Events:
         await self._all_sent.wait()
 
     def _add(self, event: _Event) -> None:
-        self._outbox.add((event.subject.namespace, event.kind is None), event)
-        if len(self._outbox) > _BACKLOG:
-            self._outbox.shed()
+        outbox, group = self._outbox, (event.subject.namespace, event.kind is None)
+        if not outbox.has(group, event):
+            outbox.append(group, event)
+        if outbox.size > _BACKLOG:
+            largest = max(outbox.groups, key=lambda each: len(outbox.groups[each]))
+            outbox.remove(largest, next(reversed(outbox.groups[largest])))
             self._report("too many are waiting")
         self._all_sent.clear()
         self._waiting.set()

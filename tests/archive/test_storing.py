@@ -219,6 +219,18 @@ def test_a_live_pod_is_stored_again_when_a_budget_at_last_lets_it_go(scene):
     assert scene.stored_logs(pod) == {"main": b"early\nlate\n"}
 
 
+def test_live_pods_that_wait_for_a_limit_are_not_all_stored_again_for_each_turn(scene):
+    owners = (scene.replicas(1, f"web-{n}") for n in range(20))
+    scene.admin.create_all(
+        [scene.manifest(f"web-{n}", owner=each, **LOOPING) for n, each in enumerate(owners)]
+    )
+    rules = policy({"live": {"restarts": 1}}, archive=True, limits={"evictions": {"total": 1}, "window": "500ms"})
+    run = scene.start(rules, env=scene.tuned(archiver__FRESH_FOR=0))
+    eventually(lambda: run.metric("podsweep_pods_removed_total") >= 5)
+    stored = run.metric("podsweep_archived_pods_total")
+    assert stored <= 20 + 2 * run.metric("podsweep_pods_removed_total")
+
+
 def test_a_live_pod_is_not_stored_before_it_is_due(scene):
     pod = scene.pod("web", **LOOPING)
     scene.once(policy({"live": {"states": ["CrashLoopBackOff"], "after": "1h"}}, archive=True))

@@ -55,6 +55,7 @@ FAULTS = [
     ("PodsweepPaused", 240, {}, series("podsweep_mode", 1, mode="paused")),
     ("PodsweepRemovalSpike", 2, {}, series("podsweep_writes_total", "0+900x300", write="evict", result="ok")),
     ("PodsweepCacheStale", 15, {"kind": "Job"}, series("podsweep_watches", 1, kind="Job", state="stale")),
+    ("PodsweepNamespaceForbidden", 15, {}, series("podsweep_watches", 1, kind="Pod", state="forbidden")),
     ("PodsweepCannotRead", 15, {"rule": "a"}, held("unreadable")),
     ("PodsweepWritesRefused", 15, {"rule": "a"}, held("refused")),
     ("PodsweepArchiveFailing", 30, {"rule": "a"}, held("archive")),

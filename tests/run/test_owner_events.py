@@ -1,11 +1,13 @@
 """What a tenant is told, with or without an archive."""
 
-from controller.telemetry.events import OWNERS_A_MINUTE
+import asyncio
+
+from controller.kube.client import connect
+from controller.telemetry.events import OWNERS_A_MINUTE, Events, Subject
 from policies.records.details import LONGEST_TEXT
-from queues.turns import Turns
 from tests.run.scene import EAGER, policy
 from tests.support import objects
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import consistently, eventually, eventually_async
 
 
 def told(scene, reason):
@@ -45,12 +47,15 @@ def test_an_owner_gets_one_event_a_minute_and_a_namespace_its_share(scene, admin
     assert len(told(scene, "PodsRemoved")) == OWNERS_A_MINUTE
 
 
-def test_groups_take_turns_and_the_largest_is_cut_back():
-    line = Turns()
-    for item in ("a1", "a2", "a3", "a4", "b1", "c1"):
-        line.add(item[0], item)
-    line.shed()
-    assert [line.pop() for _ in range(len(line))] == ["a1", "b1", "c1", "a2", "a3"]
+async def test_a_flood_of_events_in_one_namespace_neither_delays_nor_displaces_anothers(scene, plane):
+    async with connect(str(plane.kubeconfig("podsweep")), None) as client:
+        events = Events(client, "test")
+        for number in range(2500):
+            events.emit(Subject("v1", "Pod", "no-such-namespace", f"pod-{number}"), "Evicted", "loud")
+        events.emit(Subject("v1", "Pod", scene.ns, "pod"), "Evicted", "quiet")
+        sending = asyncio.create_task(events.run())
+        await eventually_async(scene.events)
+        sending.cancel()
 
 
 def test_the_audit_line_has_the_messages_and_images_cut_short(scene):
