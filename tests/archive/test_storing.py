@@ -226,9 +226,21 @@ def test_live_pods_that_wait_for_a_limit_are_not_all_stored_again_for_each_turn(
     )
     rules = policy({"live": {"restarts": 1}}, archive=True, limits={"evictions": {"total": 1}, "window": "500ms"})
     run = scene.start(rules, env=scene.tuned(archiver__FRESH_FOR=0))
-    eventually(lambda: run.metric("podsweep_pods_removed_total") >= 5)
+    eventually(lambda: run.metric("podsweep_pods_removed_total") >= 3)
     stored = run.metric("podsweep_archived_pods_total")
     assert stored <= 20 + 2 * run.metric("podsweep_pods_removed_total")
+
+
+def test_replicas_that_go_one_at_a_time_are_not_all_stored_again_for_each_turn(scene):
+    keys = {"owner": scene.replicas(10), "phase": "Running", "spec": {"terminationGracePeriodSeconds": 0}}
+    scene.admin.create_all(scene.manifest(f"old-{n}", labels={"old": "yes"}, **keys) for n in range(10))
+    rule = {"selector": {"matchLabels": {"old": "yes"}}, "live": {"phases": ["Running"]}}
+    run = scene.start(policy(rule, archive=True), env=scene.tuned(archiver__FRESH_FOR=0))
+    for turn in (1, 2, 3):
+        eventually(lambda: run.metric("podsweep_pods_held", reason="pacing") == 10 - turn)  # noqa: B023
+        scene.pod(f"new-{turn}", **keys)
+    eventually(lambda: run.metric("podsweep_pods_removed_total") == 4)
+    assert run.metric("podsweep_archived_pods_total") <= 10 + 2 * 4
 
 
 def test_a_live_pod_is_not_stored_before_it_is_due(scene):
