@@ -1,4 +1,7 @@
-"""An archive in S3, Google Cloud Storage or Azure Blob Storage, through obstore."""
+"""An archive in S3, Google Cloud Storage or Azure Blob Storage, through obstore.
+
+Its blocking calls are used, since its own threads can crash the interpreter if they answer as that exits.
+"""
 
 import os
 import re
@@ -24,15 +27,15 @@ class Bucket(Store):
         # The queue retries. obstore's own three minutes of retries would hide a failure for that long.
         return from_url(self.url, retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=30)})
 
-    async def _put(self, key: str, data: bytes) -> None:
+    def _put(self, key: str, data: bytes) -> None:
         # In one request, as a multipart upload that is cut off stays in the bucket, unseen and billed.
-        await self._bucket.put_async(key, data, use_multipart=False)
+        self._bucket.put(key, data, use_multipart=False)
 
-    async def _get(self, key: str) -> bytes:
-        return bytes(await (await self._bucket.get_async(key)).bytes_async())
+    def _get(self, key: str) -> bytes:
+        return bytes(self._bucket.get(key).bytes())
 
-    async def _sizes(self, prefix: str) -> dict[str, int]:
-        found = await self._bucket.list(prefix, chunk_size=1000).collect_async()
+    def _sizes(self, prefix: str) -> dict[str, int]:
+        found = self._bucket.list(prefix, chunk_size=1000).collect()
         return {each["path"].removeprefix(f"{prefix}/"): each["size"] for each in found}
 
     def _words(self, error: Exception) -> str:

@@ -1,17 +1,11 @@
 """An archive in a folder. obstore's own neither syncs what it writes nor keeps it private."""
 
-import asyncio
 import os
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from controller.archive.store import Store
-
-T = TypeVar("T")
 
 _DRAFT = ".draft-"
 
@@ -62,20 +56,15 @@ class Folder(Store):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self.root = Path(url).absolute()
-        # Its own threads: a disk that hangs must not take those that resolve names and read the policy.
-        self._threads = ThreadPoolExecutor(16, "archive")
 
-    async def _in_thread(self, job: Callable[..., T], *arguments: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, job, *arguments)
+    def _put(self, key: str, data: bytes) -> None:
+        _write(self.root / key, data)
 
-    async def _put(self, key: str, data: bytes) -> None:
-        await self._in_thread(_write, self.root / key, data)
+    def _get(self, key: str) -> bytes:
+        return (self.root / key).read_bytes()
 
-    async def _get(self, key: str) -> bytes:
-        return await self._in_thread((self.root / key).read_bytes)
-
-    async def _sizes(self, prefix: str) -> dict[str, int]:
-        return await self._in_thread(_walk, self.root / prefix)
+    def _sizes(self, prefix: str) -> dict[str, int]:
+        return _walk(self.root / prefix)
 
     def _words(self, error: Exception) -> str:
         return (isinstance(error, OSError) and error.strerror) or str(error)

@@ -3,11 +3,15 @@
 import asyncio
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from controller.settings import Failure
 
+T = TypeVar("T")
+
+_THREADS = 32
 _DEADLINE = 120.0  # enough for 10 MiB at 100 kB a second
 
 
@@ -20,41 +24,42 @@ class Store(ABC):
 
     def __init__(self, url: str) -> None:
         self.url = url
+        # Its own threads: a store that hangs must not take those that resolve names and read the policy.
+        self._threads = ThreadPoolExecutor(_THREADS, "archive")
 
     async def put(self, key: str, data: bytes) -> None:
         """Returns once the data is durable. No reader ever sees a part of it."""
-        async with self._asking("write"):
-            await self._put(key, data)
+        await self._ask("write", lambda: self._put(key, data))
 
     async def get(self, key: str) -> bytes | None:
-        async with self._asking("read"):
+        def read() -> bytes | None:
             try:
-                return await self._get(key)
+                return self._get(key)
             except FileNotFoundError:
                 return None
 
+        return await self._ask("read", read)
+
     async def sizes(self, prefix: str) -> dict[str, int]:
         """Of all that is under the prefix, by the rest of the key."""
-        async with self._asking("list"):
-            return await self._sizes(prefix)
+        return await self._ask("list", lambda: self._sizes(prefix))
 
     @abstractmethod
-    async def _put(self, key: str, data: bytes) -> None: ...
+    def _put(self, key: str, data: bytes) -> None: ...
 
     @abstractmethod
-    async def _get(self, key: str) -> bytes: ...
+    def _get(self, key: str) -> bytes: ...
 
     @abstractmethod
-    async def _sizes(self, prefix: str) -> dict[str, int]: ...
+    def _sizes(self, prefix: str) -> dict[str, int]: ...
 
     @abstractmethod
     def _words(self, error: Exception) -> str: ...
 
-    @asynccontextmanager
-    async def _asking(self, verb: str) -> AsyncIterator[None]:
+    async def _ask(self, verb: str, job: Callable[[], T]) -> T:
         try:
             async with asyncio.timeout(_DEADLINE):
-                yield
+                return await asyncio.get_running_loop().run_in_executor(self._threads, job)
         except Exception as error:
             why = "it did not answer in time" if isinstance(error, TimeoutError) else self._words(error)
             raise StoreError(f"cannot {verb} the archive at {self.url}: {why}") from None

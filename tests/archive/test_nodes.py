@@ -91,11 +91,11 @@ def test_a_node_that_errs_hangs_or_breaks_off_is_retried_across_restarts_and_the
 
 
 def test_a_hanging_node_delays_no_other_nodes_pods(scene):
-    sick, names = scene.add_node("sick"), [f"a-{n}" for n in range(50)]
+    sick, names = scene.add_node("sick"), [f"a-{n}" for n in range(80)]
     scene.logs.of |= dict.fromkeys(names, scene.logs.hang)
     stuck = scene.admin.create_all(scene.manifest(name, node=sick) for name in names)
     run = scene.start(env=scene.tuned(logs__SILENCE=3600))
-    eventually(lambda: held(run) == 50 and scene.logs.asked)
+    eventually(lambda: held(run) == 80 and scene.logs.asked)
     scene.pod("healthy")
     scene.wait_for(*names)
     scene.logs.released.set()

@@ -224,7 +224,9 @@ def test_live_pods_that_wait_for_a_limit_are_not_all_stored_again_for_each_turn(
     scene.admin.create_all(
         [scene.manifest(f"web-{n}", owner=each, **LOOPING) for n, each in enumerate(owners)]
     )
-    rules = policy({"live": {"restarts": 1}}, archive=True, limits={"evictions": {"total": 1}, "window": "500ms"})
+    rules = policy(
+        {"live": {"restarts": 1}}, archive=True, limits={"evictions": {"total": 1}, "window": "500ms"}
+    )
     run = scene.start(rules, env=scene.tuned(archiver__FRESH_FOR=0))
     eventually(lambda: run.metric("podsweep_pods_removed_total") >= 3)
     stored = run.metric("podsweep_archived_pods_total")
