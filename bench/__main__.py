@@ -2,7 +2,17 @@
 
 import click
 
-from bench import expressions, growth, optimisations, race, reaction, scale, sick_watches, sick_writes
+from bench import (
+    archive,
+    expressions,
+    growth,
+    optimisations,
+    race,
+    reaction,
+    scale,
+    sick_watches,
+    sick_writes,
+)
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -17,6 +27,9 @@ ALL = (
     expressions.expressions,
     optimisations.headstart,
     optimisations.ranking,
+    archive.archiving,
+    archive.large,
+    archive.history,
     sick_watches.unwatchable,
     sick_watches.bulky,
     sick_watches.compressed,

@@ -94,6 +94,21 @@ qps = click.option(
     metavar="N",
     help="Writes a second; 0 for no limit.",
 )
+namespace = click.option("-n", "--namespace", type=values.dns_label, metavar="NS", help="As in kubectl.")
+archive = click.option(
+    "--archive",
+    type=values.archive_url,
+    envvar="PODSWEEP_ARCHIVE",
+    show_envvar=True,
+    metavar="URL",
+    help="The archive: a folder, s3://, gs:// or az://.",
+)
+
+
+def namespace_of(pod: values.PodName, given: str | None) -> str | None:
+    if pod.namespace and given and pod.namespace != given:
+        raise click.UsageError(f"POD is in namespace {pod.namespace}, and -n says {given}")
+    return pod.namespace or given
 
 
 def policy_source(file: Path | None, config_map: ConfigMapName | None) -> Path | ConfigMapName | None:

@@ -11,6 +11,7 @@ import orjson
 from controller.demo import cast
 from controller.demo.witness import Happening, Witness
 from controller.sandbox.admin import Manifest
+from controller.sandbox.node import LogServer
 from controller.sandbox.plane import ControlPlane
 from controller.settings import Failure
 from controller.terminal import Column, Screen
@@ -25,6 +26,13 @@ _DELETED = (Happening.LABELLED, Happening.DELETED)
 _EVICTED = (Happening.LABELLED, Happening.EVICTED)
 
 
+def _ask(command: str, *arguments: str | Path) -> str:
+    done = subprocess.run([*_PODSWEEP, command, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise Failure(f"the demo went wrong: `podsweep {command}` said: {done.stderr.strip()}")
+    return done.stdout
+
+
 class _Story:
     def __init__(self, screen: Screen, plane: ControlPlane, workflow: Manifest) -> None:
         self._screen, self._admin, self._workflow = screen, plane.admin, workflow
@@ -32,6 +40,7 @@ class _Story:
         policy.write_text(cast.POLICY)
         self._plane = plane
         self._flags: list[str | Path] = ["--policy", policy, "--kubeconfig", plane.kubeconfig("podsweep")]
+        self._archive: list[str | Path] = ["--archive", plane.directory / "archive"]
         self._witness = Witness(plane.admin, cast.NAMESPACE, self._happened)
         self._expected: dict[str, Sequence[Happening]] = {}
         self._began = time.monotonic()
@@ -46,7 +55,7 @@ class _Story:
         screen.heading("1. The controller starts")
         self._began = time.monotonic()
         with self._plane.spawn(
-            [*_PODSWEEP, "run", *self._flags, "--listen", "127.0.0.1:0"]
+            [*_PODSWEEP, "run", *self._flags, *self._archive, "--listen", "127.0.0.1:0"]
         ) as self._controller:
             self._await({cast.EVICTED: _DELETED, cast.CRASHING: _EVICTED})
             screen.text(
@@ -72,17 +81,16 @@ class _Story:
         if (left := {pod.name for pod in self._witness.pods()}) != {cast.KEPT, cast.HEALTHY}:
             raise Failure(f"the demo went wrong: the pods left are {', '.join(sorted(left)) or 'none'}")
 
+        gone = f"{cast.NAMESPACE}/{cast.CRASHING}"
+        screen.heading(f"{cast.CRASHING} is gone, but its log is not: `podsweep logs {gone}`")
+        screen.verbatim(log := _ask("logs", gone, *self._archive), "cyan", 2)
+        if log != cast.CRASH_LOG:
+            raise Failure("the demo went wrong: that is not the log that the node served")
+
     def _show_plan(self) -> None:
-        done = subprocess.run(
-            [*_PODSWEEP, "plan", *self._flags, "-o", "json"], capture_output=True, text=True
-        )
-        if done.returncode:
-            raise Failure(f"the demo went wrong: `podsweep plan` said: {done.stderr.strip()}")
+        planned = orjson.loads(_ask("plan", *self._flags, "-o", "json"))
         phases = {pod.name: pod.phase for pod in self._witness.pods()}
-        rows = [
-            (pod["name"], phases[pod["name"]], pod["action"], pod["reason"])
-            for pod in orjson.loads(done.stdout)["pods"]
-        ]
+        rows = [(pod["name"], phases[pod["name"]], pod["action"], pod["reason"]) for pod in planned["pods"]]
         self._screen.table([Column(), Column(style="dim"), Column(style="cyan"), Column()], rows)
 
     def _happened(self, happening: Happening, pod: Pod) -> None:
@@ -117,7 +125,8 @@ def tell(screen: Screen) -> None:
         "and reads all that it shows back from the API server.",
         "dim",
     )
-    with ControlPlane() as plane:
+    with ControlPlane() as plane, LogServer(plane.serving, cast.log_of) as node:
+        plane.admin.create(node.node(cast.NODE))
         _Story(screen, plane, cast.set_stage(plane.admin)).tell()
     screen.heading("All went as it should, and the control plane is gone.")
     screen.text("`podsweep plan` shows, read-only, what podsweep would do in your own cluster.")

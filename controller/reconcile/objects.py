@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
 
+from controller.archive.archiver import Archiver
 from controller.cache.cache import Cache
 from controller.cache.confirmations import FRESH_FOR
 from controller.kube import requests
@@ -73,11 +74,12 @@ class ObjectReconciler(Reconciler[str]):
         metrics: Metrics,
         reporter: Reporter,
         evictions: Evictions,
+        archiver: Archiver | None = None,
     ) -> None:
         super().__init__(f"{target.noun}s", workers, cache, writer, metrics)
         self._source: Source[Record] = target.source
         self._cluster, self._reporter, self._evictions = cache.cluster, reporter, evictions
-        self._labels = Labels(cache.cluster)
+        self._labels, self._archiver = Labels(cache.cluster), archiver
         self._attempts: dict[str, Attempts] = {}
 
     @staticmethod
@@ -105,6 +107,8 @@ class ObjectReconciler(Reconciler[str]):
         self._attempts.pop(key, None)
         self._labels.unwritable.pop(key, None)
         self._reporter.forget(key)
+        if self._archiver:
+            self._archiver.forget(key)
 
     def failures(self) -> Iterator[str]:
         yield from super().failures()
@@ -142,6 +146,8 @@ class ObjectReconciler(Reconciler[str]):
                 if not await self._would_be_accepted(decision):
                     return
                 continue
+            if self._archiver and self._archiver.outdates(record, verdict):
+                continue
             await self._send(decision)
             return
 
@@ -174,9 +180,15 @@ class ObjectReconciler(Reconciler[str]):
             self.settle(key)
         elif (why_not := self._postponed(decision)) is not None:
             decision, postponed = None, why_not
+        if self._archiver:
+            self._archiver.decided(record, verdict, view, writes=decision is not None)
         again = earlier(verdict.again, postponed.until)
         evicts = decision is not None and verdict.write is EVICT
-        self.follow(key, view, None if again is None else again - now, keeps_place=evicts)
+        # Or the turn would pass down the line, and each sibling would be stored again for it.
+        storing = (
+            verdict.cause is Cause.ARCHIVE and self._archiver is not None and self._archiver.is_quick(record)
+        )
+        self.follow(key, view, None if again is None else again - now, keeps_place=evicts or storing)
         self._reporter.decided(key, verdict, now, postponed.cause)
         return decision
 
@@ -295,6 +307,8 @@ class ObjectReconciler(Reconciler[str]):
             attempts.on(Event.REMOVAL_ACCEPTED, record, verdict.write)
             self._labels.unwritable.pop(record.key, None)
             self._reporter.removed(record, verdict)
+            if self._archiver:
+                self._archiver.removed(record, verdict)
         else:
             self._after_patch(decision, record.with_metadata(reply), policy)
 

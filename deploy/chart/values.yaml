@@ -49,6 +49,17 @@ rbac:
   # Lets a release with `namespaces` read nodes, namespaces and PriorityClasses, through a ClusterRole.
   clusterReads: false
 
+# Where a policy with `archive: true` stores pods. Only with a `url` may podsweep read logs.
+archive:
+  url: ""  # s3://BUCKET/PREFIX, gs://... or az://...; or a folder such as /archive, with `claimName`
+  # A Secret whose keys become environment variables, such as AWS_ACCESS_KEY_ID and AWS_REGION.
+  secretName: ""
+  # For a folder: a PersistentVolumeClaim that every replica can mount there.
+  claimName: ""
+
+serviceAccount:
+  annotations: {}  # for workload identity, such as eks.amazonaws.com/role-arn
+
 qps: 100  # writes a second; 0 for no limit
 workers: 32  # writes in flight
 

@@ -94,3 +94,13 @@ default:
       resources: [configmaps]
       resourceNames: [NAME-state]
       verbs: [update]
+archive.url:
+  always: {}
+  enforce:
+    pods:
+    - apiGroups: ['']
+      resources: [events]
+      verbs: [list]
+    - apiGroups: ['']
+      resources: [pods/log]
+      verbs: [get]

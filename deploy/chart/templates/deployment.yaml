@@ -1,5 +1,9 @@
 {{- /* Nothing here may depend on the policy: a change of it must not restart the pods. */}}
 {{- $name := include "podsweep.name" . }}
+{{- $archive := .Values.archive | default dict }}
+{{- if ne (hasPrefix "/" ($archive.url | default "")) (not (empty $archive.claimName)) }}
+{{- fail "a folder in archive.url and archive.claimName go together: without a volume, the archive would go with the pod" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,7 +31,16 @@ spec:
         {{ $key }}: {{ int64 $id }}
         {{- end }}
         {{- end }}
+        {{- if and $archive.claimName .Values.runAsGroup }}
+        fsGroup: {{ int64 .Values.runAsGroup }}
+        fsGroupChangePolicy: OnRootMismatch
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
+      {{- with $archive.claimName }}
+      volumes:
+        - name: archive
+          persistentVolumeClaim: {claimName: {{ quote . }}}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -59,6 +72,17 @@ spec:
             - --qps={{ .Values.qps }}
             - --workers={{ .Values.workers }}
             - --listen=:8080
+            {{- with $archive.url }}
+            - {{ print "--archive=" . | quote }}
+            {{- end }}
+          {{- with $archive.secretName }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
+          {{- if $archive.claimName }}
+          volumeMounts:
+            - {name: archive, mountPath: {{ quote $archive.url }}}
+          {{- end }}
           env:
             - name: POD_NAME
               valueFrom:

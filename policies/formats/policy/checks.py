@@ -86,6 +86,11 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
             yield ("schedule",), f"`schedule` has no place in a `{rule.body.traits.key}` rule: {cause}"
         yield from under(("schedule",), rule.schedule.problems())
     yield from _protections(rule)
+    if rule.archive is not None and not rule.body.traits.removal:
+        yield (
+            ("archive",),
+            f"`archive` has no place in a `{rule.body.traits.key}` rule, which removes nothing",
+        )
     yield from under((rule.body.traits.key,), rule.body.problems())
     if not rule.when and (too_much := rule.body.unbounded()):
         yield (rule.body.traits.key,), too_much
