@@ -31,6 +31,8 @@ class Cause(StrEnum):
         "an owner of unknown kind; see `owners`",
         "Tell podsweep when this kind of owner is done, under the policy's `owners`.",
     )
+    OWNED = ("owned", "a job that belongs to another object", "It goes when that owner does.")
+    ITS_PODS = ("its-pods", "a job of which a pod stays", "`podsweep explain` says more about that pod.")
     NOT_MATCHING = (
         "not-matching",
         "no longer matching, and still labelled",
@@ -62,6 +64,11 @@ class Cause(StrEnum):
         "evicting-does-not-help",
         "due, but evicting does not help",
         "Mend the workload: its new pods fail as the old ones did.",
+    )
+    WHOLE_JOB = (
+        "whole-job",
+        "due, and waiting for its Job's other pods",
+        "A Job is failed only once all of its unfinished pods are due.",
     )
     GANG = (
         "gang",

@@ -1,19 +1,24 @@
 """The one decision. `run`, `plan` and `explain` all call `decide()`."""
 
+from collections.abc import Callable
+from typing import Any
+
 from msgspec.structs import replace
 
 from policies.base.causes import Cause, Doubt
 from policies.base.names import KEEP
 from policies.base.times import earlier
-from policies.decision import marking
+from policies.decision import marking, together
 from policies.decision.targets import TARGETS
 from policies.records.base import Record, Unreadable
+from policies.records.jobs import AnyJob
 from policies.records.marks import Markable
+from policies.records.pod import Pod
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.scope import covers_namespace, outside_own_scope
-from policies.spec.verdict import UNCLAIMED, Action, Hold, Skip, Verdict
-from policies.spec.writes import UNMARK
+from policies.spec.verdict import UNCLAIMED, Action, Hold, Removal, Skip, Verdict
+from policies.spec.writes import FAIL_JOB, FORCE_DELETE, UNMARK
 from policies.store.view import View
 
 # Each rule that was asked, in order, with its answer.
@@ -33,6 +38,12 @@ def untouchable(record: Markable, policy: Policy) -> str | None:
     return None
 
 
+def _with_others(removal: Removal, case: Case[Any]) -> Hold | Removal:
+    if isinstance(case.record, AnyJob):
+        return together.with_its_pods(removal, case, decide)
+    return together.with_its_siblings(removal, case, decide) if removal.write is FAIL_JOB else removal
+
+
 def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -> Skip | Verdict:
     """What the object alone answers comes first, so that only likely candidates read other objects."""
     body, target = rule.body, TARGETS[type(record)]
@@ -50,6 +61,8 @@ def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -
         answer = skipped or target.before_rule(case) or body.answer(case)
         if not isinstance(answer, Skip):
             answer = target.after_rule(case, answer)
+        if isinstance(answer, Removal):
+            answer = _with_others(answer, case)
         if isinstance(answer, Skip) and may_linger and not answer.protection:
             answer = marking.lingering(case, answer)
         if isinstance(answer, Skip):
@@ -59,10 +72,22 @@ def _ask(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -
         return Verdict(Action.KEEP, doubt.reason, rule.name, doubt.cause)
 
 
-def _first_claim(record: Markable, view: View, policy: Policy, now: float, trace: Trace | None) -> Verdict:
+def _ask_to_force(rule: Rule, record: Markable, view: View, policy: Policy, now: float) -> Skip | Verdict:
+    asked = rule.body.traits.removal in (None, FORCE_DELETE)
+    return _ask(rule, record, view, policy, now) if asked else Skip(_TERMINATING.reason)
+
+
+def _first_claim(
+    record: Markable,
+    view: View,
+    policy: Policy,
+    now: float,
+    trace: Trace | None,
+    ask: Callable[[Rule, Markable, View, Policy, float], Skip | Verdict] = _ask,
+) -> Verdict:
     verdict, again, dry_runs = UNCLAIMED, None, []
     for rule in policy.rules:
-        outcome = _ask(rule, record, view, policy, now)
+        outcome = ask(rule, record, view, policy, now)
         if trace is not None:
             trace.append((rule, outcome))
         if outcome.again is not None:
@@ -80,19 +105,38 @@ def _first_claim(record: Markable, view: View, policy: Policy, now: float, trace
     return replace(verdict, again=again, dry_runs=tuple(dry_runs))
 
 
+def _while_terminating(
+    record: Markable, view: View, policy: Policy, now: float, trace: Trace | None
+) -> Verdict:
+    """What is left to do: take off a finalizer that holds up the deletion, or force it."""
+    allowed = not untouchable(record, policy)
+    forcing = [rule.name for rule in policy.rules if rule.body.traits.removal is FORCE_DELETE]
+    if allowed and any(rule.body.frees(record) for rule in policy.rules):
+        verdict = _first_claim(record, view, policy, now, trace)
+        if verdict.cause is Cause.TERMINATING:
+            return verdict
+    if not (forcing and isinstance(record, Pod)):
+        return _TERMINATING
+    if trace:
+        trace.clear()
+    verdict = _first_claim(record, view, policy, now, trace, _ask_to_force) if allowed else _TERMINATING
+    if verdict.rule in forcing:
+        return verdict
+    if verdict.cause is not Cause.PROTECTED:
+        verdict = replace(_TERMINATING, again=verdict.again, dry_runs=verdict.dry_runs)
+    # The label of the rule that removed it is still true.
+    mark = marking.own_mark(record, view)
+    return replace(verdict, write=UNMARK) if mark and mark.rule in forcing else verdict
+
+
 def decide(record: Record, view: View, policy: Policy, now: float, trace: Trace | None = None) -> Verdict:
     """Rules are tried in order, and the first that claims the object decides, even if only to hold it."""
     if isinstance(record, Unreadable):
         return Verdict(Action.KEEP, f"it is unreadable: {record.problem}", cause=Cause.MALFORMED)
     assert isinstance(record, Markable)
-    why = untouchable(record, policy)
     if record.terminating:
-        # The only write that is left is to take off a finalizer that holds up the deletion.
-        if why or not any(rule.body.frees(record) for rule in policy.rules):
-            return _TERMINATING
-        verdict = _first_claim(record, view, policy, now, trace)
-        return verdict if verdict.cause is Cause.TERMINATING else _TERMINATING
-    if why:
+        return _while_terminating(record, view, policy, now, trace)
+    if why := untouchable(record, policy):
         verdict = Verdict(Action.KEEP, why, cause=Cause.UNTOUCHABLE)
     else:
         verdict = _first_claim(record, view, policy, now, trace)

@@ -116,7 +116,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     # A label from before the object's creation would not count, which matters where clocks differ.
     since = mark.since if mark and mark.since else max(_stamp(now), record.created)
 
-    waits = [removal.wait, *target.margins(case, since)]
+    waits = [removal.wait, *removal.others, *target.margins(case, since)]
     if rule.notice and target.labelled:
         waits.append(Wait(rule.notice, clock="the label (notice)"))
         # A label is a promise. If the due time comes forward, the notice starts again, but ends as promised
@@ -135,6 +135,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     if after_label and (stored := view.cluster.marks.stored.get(record.uid)) and stored[0] == since:
         ends = max(due, stored[1] + after_label)
     hold, clock_stopped = closed_gate(case, due)
+    hold = hold or (removal.behind if ends <= now else None)
     wanted = Mark(name, rule.name, since, float(math.ceil(due))) if target.labelled else None
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):
@@ -144,7 +145,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     next_write = {
         Stage.UNLABELLED: MARK,
         Stage.LABELLED: None,
-        Stage.DUE: target.before_removal(record) or removal.write,
+        Stage.DUE: target.before_removal(record, removal.write) or removal.write,
     }
     again = since if since > now else hold.again if hold else ends
     return Verdict(
@@ -160,4 +161,5 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         after_label,
         removal.grace,
         removal.limited,
+        removal.together,
     )

@@ -157,6 +157,7 @@ class Identity(Wire):
 class Meta(Identity):
     creation_timestamp: Timestamp | None = None
     deletion_timestamp: Timestamp | None = None
+    deletion_grace_period_seconds: int | None = None
     finalizers: tuple[str, ...] | None = None
     annotations: dict[str, str] | None = None
     # Left as JSON: the pods of one owner repeat them, and so share one decoded copy.

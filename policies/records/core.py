@@ -25,7 +25,7 @@ REPLICA_SET = Kind("apps", "ReplicaSet")
 STATEFUL_SET = Kind("apps", "StatefulSet")
 DAEMON_SET = Kind("apps", "DaemonSet")
 REPLICATION_CONTROLLER = Kind("", "ReplicationController")
-_JOB_CONTROLLER = "kubernetes.io/job-controller"
+JOB_CONTROLLER = "kubernetes.io/job-controller"
 
 
 def _parse_labelled(raw: Json) -> Labelled:
@@ -64,6 +64,7 @@ class Node(Record, frozen=True, gc=False):
     ready_changed: float | None
     created: float
     joining: bool  # it has never been Ready
+    silent: bool = False  # Ready is Unknown: its kubelet has stopped reporting
 
 
 def _parse_node(raw: Json) -> Node:
@@ -79,7 +80,8 @@ def _parse_node(raw: Json) -> Node:
     # A kubelet registers its node as not Ready, so that condition is as old as the node.
     as_registered = ready.reason == "KubeletNotReady" and (changed or 0.0) <= created + 5
     joining = ready.status != "True" and (as_registered or ready.reason == "NodeStatusNeverUpdated")
-    return Node(*meta.record(), meta.label_map(), ready.status == "True", changed, created, joining)
+    silent = ready.status == "Unknown"
+    return Node(*meta.record(), meta.label_map(), ready.status == "True", changed, created, joining, silent)
 
 
 NODES = Source(Kind("", "Node"), _parse_node)
@@ -102,7 +104,7 @@ def _parse_job(raw: Json) -> Job:
     wire = msgspec.json.decode(raw, type=_Job)
     conditions = wire.conditions()
     finished = "True" in (conditions.get("Complete"), conditions.get("Failed"))
-    return Job(*wire.metadata.record(), finished, wire.spec.managed_by not in (None, _JOB_CONTROLLER))
+    return Job(*wire.metadata.record(), finished, wire.spec.managed_by not in (None, JOB_CONTROLLER))
 
 
 JOBS = Source(JOB, _parse_job)

@@ -41,7 +41,13 @@ class Spec(NamedTuple):
     volume_claims: tuple[str, ...]
 
 
+class Deletion(NamedTuple):
+    at: float  # `deletionTimestamp`: the end of its grace period
+    forced: bool  # it has no grace period, so the API server waits for no kubelet
+
+
 class Pod(Markable, frozen=True, gc=False):
+    deletion: Deletion | None
     node: str
     spec: Spec
     phase: str
@@ -141,7 +147,7 @@ def _parse(raw: Json) -> Pod:
     finished = phase in FINISHED_PHASES
     containers, conditions = read_containers(status, spec, finished=finished), status.conditions or ()
     started = seconds(status.start_time)
-    lag = _clock_lag(started, created, conditions)
+    lag, overdue = _clock_lag(started, created, conditions), seconds(meta.deletion_timestamp)
     # Most times in a status can be from long before the end. A container's end and a disruption do mark it.
     latest, marks_end = containers.last_end, containers.end_of_work
     states, times, ready = [], [], False
@@ -162,6 +168,7 @@ def _parse(raw: Json) -> Pod:
         mark,
         share(meta.finalizers or ()),
         share(created),
+        Deletion(overdue, not meta.deletion_grace_period_seconds) if overdue else None,
         share(spec.node_name or ""),
         slim,
         phase,

@@ -1,40 +1,55 @@
 """`live` evicts pods that have not finished, once they have matched for long enough."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
 from policies.records.pod import Pod
+from policies.rules import fail_job
 from policies.rules.conditional import Conditional
 from policies.rules.conditions.base import Candidate
 from policies.spec.keys import Duration, doc
-from policies.spec.policy import Rule
+from policies.spec.needs import Need
+from policies.spec.policy import Policy, Rule
 from policies.spec.problems import Problems
-from policies.spec.rule_kind import Case, Pods, Traits
+from policies.spec.rule_kind import Case, Pods, RuleKind, Traits, varying
 from policies.spec.verdict import Answer, Removal, Skip, Wait
-from policies.spec.writes import EVICT
+from policies.spec.writes import EVICT, FAIL_JOB
 
 _FINISHED = Skip("it has finished")
 _GATED = Skip("it waits behind a scheduling gate")
 
 
+def _failing_jobs(body: "Live", traits: Traits) -> Traits:
+    if not body.fail_job:
+        return traits
+    return replace(traits, removal=FAIL_JOB, protections=traits.protections - {"activeOwner", "localStorage"})
+
+
 class Live(Conditional, frozen=True, kw_only=True):
-    traits = Traits(
-        key="live",
-        doc="Evicts pods that have not finished.",
-        removal=EVICT,
-        removes=Pods.LIVE,
-        by_health=True,
-        protections=frozenset({"critical", "daemonSet", "localStorage", "bare", "activeOwner"}),
+    traits = varying(
+        Traits(
+            key="live",
+            doc="Evicts pods that have not finished.",
+            removal=EVICT,
+            removes=Pods.LIVE,
+            by_health=True,
+            protections=frozenset({"critical", "daemonSet", "localStorage", "bare", "activeOwner"}),
+        ),
+        _failing_jobs,
     )
 
     after: Annotated[Duration, doc("The wait from the first match to the eviction.")] = 0.0
     grace_period: Annotated[
         Duration | None, doc("Replaces the pod's own termination grace period.", may_be_blank=True)
     ] = None
+    fail_job: Annotated[bool, doc("Fails the pod's Job, once all of its unfinished pods are due.")] = False
 
     def skips(self, record: Pod, now: float) -> Skip | None:
         if record.finished:
             return _FINISHED
+        if self.fail_job and not fail_job.has_job(record):
+            return fail_job.NO_JOB
         return _GATED if record.spec.gated else self.unmet(record, now)
 
     def answer(self, case: Case[Pod]) -> Answer:
@@ -44,13 +59,14 @@ class Live(Conditional, frozen=True, kw_only=True):
         recoveries = (
             condition.recovered_until(wanted, candidate) for condition, wanted in self.asked.values()
         )
-        return Removal(
+        eviction = Removal(
             EVICT,
             self.describe(case),
             Wait(self.after, clock="it was first seen to match"),
             restart_before=max(filter(None, recoveries), default=None),
             grace=self.grace_period,
         )
+        return fail_job.instead_of(eviction, case) if self.fail_job else eviction
 
     def unhealthy_for(self) -> float:
         return max((match.lasting or 0.0 for match in self.conditions or ()), default=0.0)
@@ -59,8 +75,24 @@ class Live(Conditional, frozen=True, kw_only=True):
         """A crash-looping pod stops matching during each restart, which must not reset its clock."""
         return not record.finished
 
+    def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
+        yield from super().needs(rule, policy)
+        if self.fail_job:
+            yield from fail_job.needs(rule)
+
+    def contradictions(self, rule: Rule) -> Iterable[str]:
+        yield from super().contradictions(rule)
+        if self.fail_job and "activeOwner" in rule.protections:
+            yield "`failJob` takes only pods of unfinished Jobs, and `activeOwner` protects those"
+
+    def shadowed_by(self, earlier: RuleKind[Any]) -> bool:
+        narrower = earlier.traits.removal is FAIL_JOB and not self.fail_job
+        return not narrower and super().shadowed_by(earlier)
+
     def problems(self) -> Problems:
         yield from super().problems()
+        if self.fail_job and self.grace_period is not None:
+            yield ("gracePeriod",), "with `failJob`, Kubernetes deletes the pods, with their own grace period"
         if not self.asked:
             cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
             yield (), f"{cause}; without one it would evict every pod"

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from policies.owners.guard import active_owner, is_bare
-from policies.records.base import Record, Source
-from policies.records.core import BUDGETS, PRIORITY_CLASSES, VOLUME_CLAIMS
+from policies.records.base import Labelled, Record, Source
+from policies.records.core import BUDGETS, CRON_JOB, PRIORITY_CLASSES, VOLUME_CLAIMS
+from policies.records.jobs import CRON_WORKFLOW
 from policies.records.pod import PODS, Pod
 from policies.spec.policy import Policy, Protection, Rule
 from policies.spec.rule_kind import Case
@@ -17,6 +18,30 @@ CRITICAL_PRIORITY = 2_000_000_000
 
 # The protections that spare every pod of one kind of owner.
 PROTECTED_KINDS: dict[Protection, str] = {"daemonSet": "DaemonSet", "statefulSet": "StatefulSet"}
+
+
+# The labels and annotations by which each knows its objects.
+_MANAGERS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "argocd.argoproj.io/hook": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    "meta.helm.sh/release-name": "Helm",
+    "helm.sh/hook": "Helm",
+    "app.kubernetes.io/instance": "Argo CD or Helm",  # all that Argo CD sets by default before version 3
+}
+
+
+def _managed(record: Labelled) -> str | None:
+    if record.owner and record.owner.kind in (CRON_JOB, CRON_WORKFLOW):
+        return None  # its labels come from a template, and only its owner is managed
+    for key, manager in _MANAGERS.items():
+        if key in record.labels or key in record.annotations:
+            return f"{manager} would create it again ({key})"
+    return (
+        "Helm would create it again" if record.labels.get("app.kubernetes.io/managed-by") == "Helm" else None
+    )
 
 
 def _owned_by(pod: Pod, name: Protection) -> str | None:
@@ -56,6 +81,7 @@ _CHECKS: dict[Protection, Callable[[Pod, Rule, View, Policy], str | None]] = {
     "bare": lambda pod, _rule, _view, policy: "it has no owner" if is_bare(pod, policy) else None,
     # Unlike `bare`, this covers pods whose owner is known only by their labels, such as Airflow's.
     "ownerless": lambda pod, *_: None if pod.owners else "it has no owner reference",
+    "managed": lambda pod, *_: _managed(pod),
     "resourceClaims": lambda pod, *_: "it has resource claims" if pod.spec.resource_claims else None,
     "pvc": lambda pod, rule, view, _policy: _claims_volume(pod, rule, view),
     "withoutPDB": lambda pod, _rule, view, _policy: _lacks_budget(pod, view),
@@ -85,6 +111,11 @@ def protection_reads(rule: Rule) -> Iterator[Source[Record]]:
         yield VOLUME_CLAIMS
     if isinstance(rule.priority_threshold, str):
         yield PRIORITY_CLASSES
+
+
+def job_protection(job: Labelled, rule: Rule) -> Skip | None:
+    why = _managed(job) if "managed" in rule.protections else None
+    return _protected("managed", why) if why else None
 
 
 def protection(case: Case[Pod]) -> Skip | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies.rules import argo, finished, gang, keep, kubeflow, live
+from policies.rules import argo, finished, gang, jobs, keep, kubeflow, live, terminating
 from policies.spec.rule_kind import RuleKind
 
 _KINDS: list[type[RuleKind[Any]]] = [
@@ -12,5 +12,7 @@ _KINDS: list[type[RuleKind[Any]]] = [
     argo.Argo,
     kubeflow.Kubeflow,
     gang.Gang,
+    terminating.Terminating,
+    jobs.Jobs,
 ]
 RULE_KINDS = {kind.traits.key: kind for kind in _KINDS}

@@ -16,16 +16,21 @@ class Allowance(Section, frozen=True, kw_only=True):
 DEFAULT_EVICTIONS = 30
 
 
+def counted_as(action: Action) -> Action:
+    """Whatever ends a pod that may still be running is an eviction."""
+    return Action.EVICT if action in (Action.FORCE_DELETE, Action.FAIL_JOB) else action
+
+
 class Limits(Section, frozen=True, kw_only=True):
     window: Annotated[Duration, doc("The time over which removals are counted.")] = 60.0
     # `total` is DEFAULT_EVICTIONS when unset, so that adding `perNode` never lifts it.
     evictions: Annotated[Allowance, doc("For live pods. `total` is 30 unless set.")] = Allowance()
-    deletions: Annotated[Allowance, doc("For deleted pods. No limit unless set.")] = Allowance()
+    deletions: Annotated[Allowance, doc("For deleted pods and jobs. No limit unless set.")] = Allowance()
 
     def drawn_on(self, action: Action, namespace: str, nodes: Iterable[str]) -> "list[Draw]":
         """A gang is one eviction, on each of its nodes."""
         scopes = [*(("node", node) for node in nodes if node), ("namespace", namespace), ("total", "")]
-        return [draw for scope in scopes if (draw := self.on_bucket((action, *scope)))]
+        return [draw for scope in scopes if (draw := self.on_bucket((counted_as(action), *scope)))]
 
     def on_bucket(self, bucket: tuple[str, str, str]) -> "Draw | None":
         evicts = bucket[0] == Action.EVICT

@@ -25,6 +25,7 @@ class Need(NamedTuple):
     loss: str  # what happens if this permission is missing
     severity: Severity = Severity.HOLDS  # how bad that is
     subresource: str = ""
+    namespace: str | None = None  # a fixed one, where it is not beside the pods
     own_state: bool = False  # in podsweep's state namespace, not beside the pods
 
     def reads_only(self) -> "Need":

@@ -26,6 +26,7 @@ Protection = Literal[
     "resourceClaims",
     "withoutPDB",
     "activeOwner",
+    "managed",
 ]
 
 

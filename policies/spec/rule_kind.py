@@ -1,10 +1,10 @@
 """What podsweep asks of each kind of rule."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from policies.records.base import Kind, Source
 from policies.records.marks import Markable
@@ -48,6 +48,19 @@ class Traits:
     # For a kind that carries out its owners' own cleanup setting: those owners, and that setting's name.
     owners: tuple[Kind, ...] = ()
     setting: str = ""
+
+
+class _Varying(NamedTuple):
+    usual: Traits
+    vary: Callable[[Any, Traits], Traits]
+
+    def __get__(self, body: object, _kind: type) -> Traits:
+        return self.usual if body is None else vars(body).setdefault("traits", self.vary(body, self.usual))
+
+
+def varying(usual: Traits, vary: Callable[[Any, Traits], Traits]) -> Traits:
+    """The `traits` of a kind whose keys change them. The class has the usual ones, and each rule its own."""
+    return cast("Traits", _Varying(usual, vary))
 
 
 class RuleKind(Generic[R]):
@@ -98,6 +111,10 @@ class RuleKind(Generic[R]):
 
     def problems(self) -> Problems:
         """Errors in its keys."""
+        return iter(())
+
+    def rule_problems(self, rule: Rule) -> Problems:
+        """The rule's other keys that make no sense with this kind."""
         return iter(())
 
     def contradictions(self, rule: Rule) -> Iterable[str]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from policies.base.causes import Cause
+from policies.records.jobs import AnyJob
 from policies.records.marks import Mark, Markable
+from policies.records.pod import Pod
 from policies.spec.writes import Write
 
 
@@ -17,6 +19,15 @@ class Action(StrEnum):
     LABEL = "label"  # gives it its owner's own label, as Argo's `completed`
     DELETE = "delete"
     EVICT = "evict"
+    FORCE_DELETE = "force-delete"
+    FAIL_JOB = "fail-job"
+
+    @property
+    def done(self) -> str:
+        """What has then happened to the object."""
+        return {"evict": "evicted", "force-delete": "force-deleted", "fail-job": "failed with its Job"}.get(
+            self, "deleted"
+        )
 
 
 class Skip(msgspec.Struct, frozen=True, gc=False):
@@ -51,6 +62,13 @@ class Wait(NamedTuple):
         return (labelled if self.start is None else self.start) + self.seconds
 
 
+class Together(NamedTuple):
+    """The job that a write deletes or fails, and the pods that go with it."""
+
+    job: AnyJob
+    pods: tuple[Pod, ...]
+
+
 class Removal(msgspec.Struct, frozen=True):
     """The rule claims the pod, and it goes after the wait."""
 
@@ -60,6 +78,9 @@ class Removal(msgspec.Struct, frozen=True):
     restart_before: float | None = None  # a label older than this no longer counts
     grace: float | None = None
     limited: bool = True  # False where the limits were already charged, as for a gang's victims
+    together: Together | None = None
+    others: tuple[Wait, ...] = ()  # the waits of those pods
+    behind: Hold | None = None  # why one of them holds it back, should it be due
 
 
 Answer = Skip | Hold | Removal
@@ -78,6 +99,7 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     after_label: float = 0.0  # the least time between label and removal
     grace: float | None = None
     limited: bool = True
+    together: Together | None = None
     dry_runs: "tuple[Verdict, ...]" = ()  # of the dry-run rules that claim the pod
 
     @property

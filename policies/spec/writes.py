@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from policies.records.marks import Markable
+from policies.records.pod import Pod
 
 M = TypeVar("M", bound=Markable)
 
@@ -41,3 +42,13 @@ DELETE = Write("delete", "deletes it", ("delete",), removes=True)
 EVICT = Write(
     "evict", "evicts it, if `limits` and disruption budgets allow", ("get", "create eviction"), removes=True
 )
+# Its owner replaces the pod from the first of these two on. A Job's controller waits for that phase.
+SET_FAILED = Write("set-failed", "sets it to Failed, and then deletes it with no grace", (), removes=True)
+FORCE_DELETE = Write("force-delete", "deletes it with no grace", ("delete",), removes=True)
+FAIL_JOB = Write("fail-job", "lowers its Job's deadline, so that the Job fails", ("get",), removes=True)
+
+FORCED = "ForceDeletedByPodsweep"  # the `status.reason` that SET_FAILED gives
+
+
+def was_set_failed(pod: Pod) -> bool:
+    return pod.terminating and pod.finished and pod.reason == FORCED

@@ -9,6 +9,7 @@ from policies.base.causes import Cause
 from policies.base.names import DEFAULT_NAME
 from policies.records.base import OwnerRef, Record, Source
 from policies.records.core import CRON_JOB, JOB, JOBS
+from policies.records.leases import Heartbeat
 from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
@@ -56,6 +57,7 @@ class Cluster:
         self.uncounted: set[str] = (
             set()
         )  # UIDs that it holds until it can tell what the new policy does to them
+        self.heartbeats: dict[str, Heartbeat] = {}  # by node, for the silent ones that were asked about
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`
         # By the group's owner. They hold a policy's rules: clear them when it changes.

@@ -52,6 +52,12 @@ class Rank(Topic, frozen=True, gc=False):
     key: str
 
 
+class NodeLease(Topic, frozen=True, gc=False):
+    """The last read of a node's Lease."""
+
+    node: str
+
+
 class LastEviction(Topic, frozen=True, gc=False):
     workload: str
 

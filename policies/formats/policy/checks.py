@@ -77,6 +77,7 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
             yield from under((key,), selector_problems(selector, annotations=key == "annotationSelector"))
     yield from _protections(rule)
     yield from under((rule.body.traits.key,), rule.body.problems())
+    yield from rule.body.rule_problems(rule)
 
 
 def problems(policy: Policy) -> Problems:

@@ -1,0 +1,119 @@
+"""Writes that take several pods at once: deleting a job, and failing one. Each pod's own verdict must agree."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from policies.base.causes import Cause, Doubt
+from policies.base.words import counted
+from policies.decision.marking import own_mark
+from policies.owners.guard import owner_hold
+from policies.records.base import Record
+from policies.records.core import JOB
+from policies.records.jobs import BATCH_JOBS, AnyJob, BatchJob
+from policies.records.pod import PODS, Pod
+from policies.rules.fail_job import job_of
+from policies.spec.policy import Policy
+from policies.spec.rule_kind import Case
+from policies.spec.verdict import Action, Hold, Removal, Together, Verdict, Wait
+from policies.spec.writes import MARK
+from policies.store.table import OwnerKey, by_owner
+from policies.store.view import View
+
+Decide = Callable[[Record, View, Policy, float], Verdict]
+
+_DOUBTS = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED)
+_LABELLED_WITHIN = 1.0  # a label that is only in memory wakes no other pod
+
+
+def _dependents(job: AnyJob, view: View) -> Iterator[Pod | BatchJob]:
+    """What the garbage collector takes with it, such as an MPIJob's launcher Job and that one's pods."""
+    owners: list[Record] = [job]
+    seen = {job.uid}
+    for owner in owners:
+        bucket = owner.namespace, owner.uid
+        found: list[Pod | BatchJob] = [*view.related(PODS, by_owner, bucket)]
+        if owner is job and job.kind != JOB:
+            found += view.related(BATCH_JOBS, by_owner, bucket)
+        for each in sorted(found, key=lambda record: record.key):
+            if each.uid not in seen:
+                seen.add(each.uid)
+                owners.append(each)
+                yield each
+
+
+def _objection(pod: Pod, verdict: Verdict, case: Case[AnyJob]) -> Hold | None:
+    """Why a finished pod keeps its job, however long that has waited."""
+    if verdict.cause in _DOUBTS:
+        raise Doubt(verdict.cause, f"its pod {pod.name}: {verdict.reason}")
+    if verdict.removal_time is None and verdict.cause not in (Cause.UNCLAIMED, Cause.TERMINATING):
+        why = f"rule {verdict.rule}: {verdict.reason}" if verdict.rule else verdict.reason
+    elif pod.finalizers:  # it would be left Terminating, with no owner
+        why = f"it has the finalizer {pod.finalizers[0]}"
+    elif pod.mark and pod.mark.by != case.view.cluster.name:
+        why = f"the podsweep named {pod.mark.by!r} has labelled it"
+    elif hold := owner_hold(Case(pod, *case[1:])):
+        why = hold.reason
+    else:
+        return None
+    return Hold(Cause.ITS_PODS, f"its pod {pod.name} stays: {why}", verdict.again)
+
+
+def with_its_pods(removal: Removal, case: Case[AnyJob], decide: Decide) -> Hold | Removal:
+    """A job goes no sooner than the last of its pods would by itself."""
+    job, _, view, policy, now = case
+    pods, waits, behind = [], [], None
+    for each in _dependents(job, view):
+        if isinstance(each, BatchJob):
+            if each.kept or each.finalizers or not each.outcome:
+                return Hold(Cause.ITS_PODS, f"its {each} {'stays' if each.outcome else 'has not finished'}")
+            view.to_confirm.append((BATCH_JOBS, each))
+            continue
+        if not each.finished:
+            return Hold(Cause.ITS_PODS, f"its pod {each.name} has not finished")
+        verdict = decide(each, view, policy, now)
+        if hold := _objection(each, verdict, case):
+            return hold
+        pods.append(each)
+        if (due := verdict.removal_time) is not None:
+            waits.append(Wait(0.0, due, f"its pod {each.name} is due under rule {verdict.rule}"))
+            if verdict.cause or (verdict.again and not verdict.write):
+                reason = f"it waits for its pod {each.name}: {verdict.reason}"
+                behind = behind or Hold(verdict.cause or Cause.ITS_PODS, reason, verdict.again)
+    # A pod that is due by now sets no time: that of an unlabelled one moves with the clock.
+    later = [wait for wait in waits if wait.until(now) > now]
+    return replace(removal, together=Together(job, tuple(pods)), others=tuple(later), behind=behind)
+
+
+def _unfinished(pod: Record) -> OwnerKey | None:
+    return by_owner(pod) if isinstance(pod, Pod) and not pod.finished else None
+
+
+def _not_due(pod: Pod, case: Case[Pod], decide: Decide) -> Hold | None:
+    real = decide(pod, case.view, case.policy, case.now)
+    verdict = next((each for each in real.dry_runs if each.rule == case.rule.name), real)
+    if verdict.action is not Action.FAIL_JOB:
+        return Hold(Cause.WHOLE_JOB, f"its Job's pod {pod.name} is not stuck: {verdict.reason}", real.again)
+    if verdict.cause is not Cause.WHOLE_JOB:
+        return Hold(Cause.WHOLE_JOB, f"its Job's pod {pod.name} is not due yet", real.again)
+    if verdict.write is MARK and own_mark(case.record, case.view):
+        return Hold(
+            Cause.WHOLE_JOB, f"its Job's pod {pod.name} is labelled first", case.now + _LABELLED_WITHIN
+        )
+    return None
+
+
+def with_its_siblings(removal: Removal, case: Case[Pod], decide: Decide) -> Removal:
+    """A Job fails once all its unfinished pods are due. The first by name asks the others, and writes."""
+    pod, view, job = case.record, case.view, job_of(case)
+    assert job
+    keys = view.keys_in(PODS, _unfinished, _unfinished(pod))
+    if (first := min(keys)) != pod.key:
+        pods = counted(len(keys), "unfinished pod")
+        reason = f"{job} fails once its {pods} are all due, as told for {first}"
+        return replace(removal, behind=Hold(Cause.WHOLE_JOB, reason))
+    siblings = sorted(view.related(PODS, _unfinished, _unfinished(pod)), key=lambda each: each.key)
+    behind = next(filter(None, (_not_due(each, case, decide) for each in siblings[1:])), None)
+    if job.active > len(siblings):
+        behind = Hold(Cause.WHOLE_JOB, f"{job} has pods that podsweep has not seen")
+    return replace(removal, together=Together(job, tuple(siblings)), behind=behind)
