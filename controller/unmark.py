@@ -1,4 +1,4 @@
-"""Takes one podsweep's marks off pods, and deletes its gang records and its state record."""
+"""Takes one podsweep's marks off pods and jobs, and deletes its gang records and its state record."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from controller.kube import requests
 from controller.kube.client import Client
+from controller.kube.discovery import Discovery
 from controller.kube.errors import (
+    ApiError,
     Conflict,
     Forbidden,
     KubeError,
@@ -25,7 +27,9 @@ from policies.base.names import GANG, MARKED, STATE
 from policies.formats.state import STATE_RECORDS
 from policies.gangs.record import RECORDS, Stored
 from policies.records.base import Record, Source
-from policies.records.pod import PODS, Pod
+from policies.records.jobs import JOB_SOURCES
+from policies.records.marks import Markable
+from policies.records.pod import PODS
 from policies.spec.writes import UNMARK
 from queues.bucket import TokenBucket
 
@@ -46,23 +50,34 @@ class Unmarker:
         self._bucket = TokenBucket(qps, qps)
         self.problems: list[str] = []
 
-        def unmarking(pod: Record) -> requests.Request:
-            if not isinstance(pod, Pod):
-                raise KubeError("its metadata is unreadable")
-            return requests.patch(POD_RESOURCE, pod, UNMARK, name)
-
+        self.unseen: list[str] = []  # the kinds of job that could not be listed
+        self._name = name
         self._ours = ours = f"{MARKED}={name}"
-        self._pods = _Leftovers(POD_RESOURCE, PODS, Query(ours, metadata_only=True), unmarking)
+        self._pods = self._marked(POD_RESOURCE, PODS)
+        self._jobs: dict[str, _Leftovers] = {}  # by kind
         self._records = _Leftovers(
             CONFIGMAPS, RECORDS, Query(f"{ours},{GANG}"), partial(requests.deletion, CONFIGMAPS)
         )
 
     async def marked_pods(self) -> list[Record]:
-        return [
-            pod
-            for namespace in self._namespaces or (None,)
-            for pod in await self._list(self._pods, namespace)
-        ]
+        return await self._everywhere(self._pods)
+
+    async def marked_jobs(self) -> dict[str, list[Record]]:
+        """By kind. An install without a `jobs` rule may have no permission to look."""
+        discovery, found = Discovery(self._client), {}
+        for source in JOB_SOURCES.values():
+            try:
+                if resource := await discovery.resolve(*source.kind):
+                    self._jobs[resource.kind] = self._marked(resource, source)
+                    found[resource.kind] = await self._everywhere(self._jobs[resource.kind])
+            except Forbidden:
+                self.unseen.append(source.kind.name)
+            except ApiError as error:
+                self.problems.append(f"for every {source.kind.name}: {error}")
+        return found
+
+    async def unmark_jobs(self, jobs: dict[str, list[Record]], progress: ReportProgress) -> int:
+        return sum([await self._clear_all(self._jobs[kind], each, progress) for kind, each in jobs.items()])
 
     async def gang_records(self, state_namespace: str) -> list[Record] | None:
         """None without the permission, which an install that has no `gang` rule is not given."""
@@ -83,6 +98,18 @@ class Unmarker:
 
     async def delete(self, records: Sequence[Record], progress: ReportProgress) -> int:
         return await self._clear_all(self._records, records, progress)
+
+    def _marked(self, resource: Resource, source: Source[Record]) -> _Leftovers:
+        def unmarking(record: Record) -> requests.Request:
+            if not isinstance(record, Markable):
+                raise KubeError("its metadata is unreadable")
+            return requests.patch(resource, record, UNMARK, self._name)
+
+        return _Leftovers(resource, source, Query(self._ours, metadata_only=True), unmarking)
+
+    async def _everywhere(self, leftovers: _Leftovers) -> list[Record]:
+        scopes = self._namespaces or (None,)
+        return [each for namespace in scopes for each in await self._list(leftovers, namespace)]
 
     def _covers(self, stored: Record) -> bool:
         gang = stored.record if isinstance(stored, Stored) else None

@@ -8,6 +8,7 @@ from controller.install.permissions import Install, Permission, kinds_needed, mi
 from controller.kube.client import Client
 from controller.kube.discovery import Discovery
 from controller.plan.brakes import BrakeStatus
+from policies.decision.needs import job_sources
 from policies.records.base import Kind
 from policies.spec.needs import Severity
 from policies.spec.policy import Policy
@@ -32,6 +33,11 @@ async def review(client: Client, install: Install) -> list[Finding]:
         for (about, severity, loss), asked in verbs.items()
     ]
     declared = {Kind(entry.group, entry.kind) for entry in install.policy.owners if entry.kind}
+    findings += (
+        Finding(Severity.NOTE, f"a `jobs` rule names {source.kind}, which the cluster does not serve")
+        for source in job_sources(install.policy)
+        if served[source.kind] is None
+    )
     return findings + [
         Finding(Severity.NOTE, f"`owners` names {kind}, which the cluster does not serve")
         for kind in kinds

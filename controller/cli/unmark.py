@@ -41,24 +41,29 @@ def unmark(
     async def clear(inputs: Inputs) -> None:
         client, screen = await inputs.client(), Screen()
         unmarker, state = Unmarker(client, name, namespaces, qps), state_namespace or client.namespace
-        pods = await unmarker.marked_pods()
+        pods, jobs = await unmarker.marked_pods(), await unmarker.marked_jobs()
         records = await unmarker.gang_records(state)
         stored = [] if records is None else await unmarker.state_records(state)
-        unmarked, deleted = len(pods), len(records or ())
+        unmarked, of_jobs, deleted = len(pods), sum(map(len, jobs.values())), len(records or ())
         if dry_run:
             screen.table(
                 [Column(), Column()],
                 [("pod", pod.key) for pod in pods]
+                + [(kind.lower(), job.key) for kind, each in jobs.items() for job in each]
                 + [("configmap", r.key) for r in (*(records or ()), *stored)],
                 0,
             )
         else:
             with progress_bar() as progress:
                 unmarked = await unmarker.unmark(pods, progress)
+                of_jobs = await unmarker.unmark_jobs(jobs, progress)
                 deleted = await unmarker.delete(records or [], progress)
                 await unmarker.delete(stored, progress)
         took, deleted_verb = ("Would take", "Would delete") if dry_run else ("Took", "Deleted")
-        screen.text(f"{took} {MARKED}={name} off {counted(unmarked, 'pod')}.")
+        and_jobs = f" and {counted(of_jobs, 'job')}" if of_jobs else ""
+        screen.text(f"{took} {MARKED}={name} off {counted(unmarked, 'pod')}{and_jobs}.")
+        if unmarker.unseen:
+            screen.text(f"Not looked for, with no permission to list them: {', '.join(unmarker.unseen)}.")
         if records is None:
             screen.text(
                 f"Gang records were not looked for: no permission to list ConfigMaps in namespace {state}."

@@ -43,7 +43,7 @@ class Install(NamedTuple):
 def _placed_needs(install: Install) -> Iterator[tuple[Need, str | None, str]]:
     """Each with its namespace, or None for wherever the pods are, and its object's name if it has one."""
     for need in needs(install.policy, writes=install.writes):
-        yield need, install.state_namespace if need.own_state else None, ""
+        yield need, install.state_namespace if need.own_state else need.namespace, ""
     if where := install.config_map:
         yield Need(Kind("", "ConfigMap"), READ, "the policy cannot be read", Severity.FAILS), *where
         refusals = Need(Kind("", "Event"), ("create",), "a refused policy leaves no Event", Severity.NOTE)

@@ -4,14 +4,15 @@ import math
 from typing import NamedTuple
 
 from controller.kube.client import JSON, MERGE_PATCH, METADATA
-from controller.kube.resources import PODS, Resource
+from controller.kube.resources import JOBS, PODS, Resource
 from policies.base import names
 from policies.base.times import format_time
 from policies.records.base import Record
+from policies.records.jobs import LOWERED_DEADLINE, AnyJob
 from policies.records.marks import Mark, Markable
 from policies.records.pod import Pod
 from policies.spec.verdict import Verdict
-from policies.spec.writes import DELETE, EVICT, MARK, Write
+from policies.spec.writes import DELETE, EVICT, FAIL_JOB, FORCE_DELETE, FORCED, MARK, SET_FAILED, Write
 
 
 class Request(NamedTuple):
@@ -43,14 +44,20 @@ def patch(resource: Resource, record: Markable, write: Write, name: str, mark: M
     return Request("PATCH", path, {"metadata": metadata}, MERGE_PATCH, METADATA)
 
 
-def deletion(resource: Resource, record: Record) -> Request:
+def deletion(resource: Resource, record: Record, **options: object) -> Request:
     body: dict[str, object] = {
         "apiVersion": "v1",
         "kind": "DeleteOptions",
         "preconditions": {"uid": record.uid, "resourceVersion": record.version},
+        **options,
     }
     # The reply is not read, and metadata alone is the cheapest for the server to write.
     return Request("DELETE", resource.path(record.namespace, record.name), body, JSON, METADATA)
+
+
+def _change(path: str, record: Record, **fields: object) -> Request:
+    body: dict[str, object] = {"metadata": {"uid": record.uid, "resourceVersion": record.version}, **fields}
+    return Request("PATCH", path, body, MERGE_PATCH, METADATA)
 
 
 def as_dry_run(request: Request) -> Request:
@@ -87,8 +94,22 @@ def eviction(pod: Record, grace: float | None = None) -> Request:
 
 def for_verdict(resource: Resource, record: Markable, verdict: Verdict, name: str) -> Request:
     assert verdict.write
+    if verdict.write is DELETE and isinstance(record, AnyJob):
+        # Without this, deleting a batch/v1 Job orphans its pods.
+        return deletion(resource, record, propagationPolicy="Background")
     if verdict.write is DELETE:
         return deletion(resource, record)
+    if verdict.write is SET_FAILED:
+        status = {"phase": "Failed", "reason": FORCED, "message": f"Rule {verdict.rule}: {verdict.reason}"}
+        return _change(PODS.path(record.namespace, record.name, "status"), record, status=status)
+    if verdict.write is FORCE_DELETE:
+        return deletion(resource, record, gracePeriodSeconds=0)
+    if verdict.write is FAIL_JOB:
+        assert verdict.together
+        job = verdict.together.job
+        return _change(
+            JOBS.path(job.namespace, job.name), job, spec={"activeDeadlineSeconds": LOWERED_DEADLINE}
+        )
     if verdict.write is EVICT:
         return eviction(record, verdict.grace)
     assert not verdict.write.removes, f"{verdict.write} has no request"

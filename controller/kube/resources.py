@@ -58,6 +58,7 @@ SERVICES = Resource("", "v1", "services", "Service", True)
 CONFIGMAPS = Resource("", "v1", "configmaps", "ConfigMap", True)
 EVENTS = Resource("", "v1", "events", "Event", True)
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease", True)
+JOBS = Resource("batch", "v1", "jobs", "Job", True)
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
 
 WELL_KNOWN = {

@@ -4,7 +4,7 @@ import math
 import time
 from typing import Self
 
-from controller.plan.plan import Plan, make_plan
+from controller.plan.plan import Plan, compared, make_plan
 from controller.plan.snapshot import Snapshot
 from policies.base.words import relative
 from policies.decision.changes import braked_reason, widens
@@ -61,8 +61,7 @@ class BrakeStatus:
         return plan
 
     def compare(self, old: Plan, new: Plan) -> None:
-        pairs = zip(old.pods, new.pods, strict=True)
-        self._judge(sum(widens(before.verdict, after.verdict, self._at) for before, after in pairs))
+        self._judge(sum(widens(before, after.verdict, self._at) for after, before in compared(old, new)))
 
     def _judge(self, widened: int) -> None:
         policy, self.widened = self._policy, widened

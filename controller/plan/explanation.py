@@ -1,15 +1,19 @@
-"""All that can be said of one pod."""
+"""All that can be said of one pod or job."""
 
 from difflib import get_close_matches
 from itertools import chain
 from typing import NamedTuple
 
+from controller.plan.jobs import taking_verdict, with_its_job
 from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
+from controller.plan.stuck import as_stuck, find_stuck
+from policies.base.causes import Cause
 from policies.decision.changes import handed_on
 from policies.decision.decide import Trace, decide
 from policies.decision.gang import GangReport
 from policies.decision.gang_reports import foresee
+from policies.decision.stuck import Stuck
 from policies.gangs.membership import keys_of
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
@@ -28,6 +32,7 @@ class Explanation(NamedTuple):
     trace: Trace
     gangs: list[GangReport]
     labelled_first: Verdict | None  # set if `verdict` is what follows its owner's label
+    stuck: Stuck | None
 
 
 async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) -> Explanation:
@@ -44,7 +49,11 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     verdict, trace, first = await snapshot.ask(pod, traced)
     reports = await snapshot.ask_each(dict.fromkeys(keys_of(pod, policy)), reports_of)
     gangs = [*chain.from_iterable(reports)]
-    return Explanation(pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first)
+    stuck = (await find_stuck(snapshot, [pod], at)).get(pod.key)
+    if verdict.cause in (Cause.UNCLAIMED, Cause.WHOLE_JOB):
+        verdict = with_its_job(verdict, await taking_verdict(snapshot, pod, policy, at))
+    verdict = with_gaps_as_doubt(with_its_gang(as_stuck(verdict, stuck), gangs), snapshot)
+    return Explanation(pod, verdict, trace, gangs, first, stuck)
 
 
 def near(name: str, pods: list[Record]) -> list[Record]:

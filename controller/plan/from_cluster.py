@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from controller.cache.heartbeats import read_heartbeat
 from controller.cache.owners import look_up, unreadable
 from controller.cache.sink import Listener, TableSink, informer_for
 from controller.kube.client import Client
@@ -12,6 +13,7 @@ from controller.plan.snapshot import ReportProgress
 from controller.settings import Failure
 from policies.formats.state import STATE_RECORDS, state_name
 from policies.records.base import Record, Source
+from policies.records.leases import Heartbeat
 from policies.records.pod import PODS
 from policies.store.cluster import Cluster
 from policies.store.topics import Topic
@@ -63,6 +65,12 @@ class FromCluster:
             why = unreadable(missing, error)
             self.gaps[why] = f"their {resource.kind} could not be read"
             return why
+
+    async def heartbeat(self, node: str) -> Heartbeat:
+        heartbeat = await read_heartbeat(self._client, node)
+        if heartbeat.problem:
+            self.gaps[heartbeat.problem] = "their node's Lease could not be read"
+        return heartbeat
 
     async def state(self, cluster: Cluster) -> Record | None:
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 
 from controller.plan.snapshot import REPORT_EVERY, ReportProgress
 from policies.base.causes import Cause
@@ -9,7 +10,8 @@ from policies.base.names import STATE
 from policies.base.selector_text import parse_selector
 from policies.formats.dumps.read import read_dump
 from policies.formats.state import STATE_RECORDS, state_name
-from policies.records.base import Json, Kind, Record, Source, decode_object
+from policies.records.base import Json, Kind, Record, Source, decode_identity, decode_object
+from policies.records.leases import LEASE, NODE_LEASE_NAMESPACE, Heartbeat, last_renewal
 from policies.records.pod import PODS
 from policies.store.cluster import Cluster
 from policies.store.view import MissingOwner
@@ -83,6 +85,16 @@ class FromDumps:
         why = f"its owner {missing.ref} is not in the dump; {_how_to_dump(kind)}"
         self.gaps[why] = f"their {kind.name} is not in the dump; {_how_to_dump(kind)}"
         return why
+
+    async def heartbeat(self, node: str) -> Heartbeat:
+        for raw in self._objects.get(LEASE, ()):
+            lease = decode_identity(raw)
+            if (lease.namespace, lease.name) == (NODE_LEASE_NAMESPACE, node):
+                with suppress(ValueError):
+                    return Heartbeat(0.0, last_renewal(raw))
+        why = f"the Lease of node {node} is not in the dump; {_how_to_dump(LEASE)}"
+        self.gaps[why] = f"their node's Lease is not in the dump; {_how_to_dump(LEASE)}"
+        return Heartbeat(0.0, problem=why)
 
     async def state(self, cluster: Cluster) -> Record | None:
         found = map(STATE_RECORDS.decode, _selected(self._objects.get(STATE_RECORDS.kind, []), STATE))

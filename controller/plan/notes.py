@@ -7,12 +7,13 @@ from controller.plan.brakes import BrakeStatus
 from controller.plan.from_dumps import FromDumps
 from controller.plan.plan import Plan, Stage, stage_of
 from controller.plan.snapshot import Origin
+from controller.plan.stuck import stuck_notes
 from policies.base.names import GANG
 from policies.base.words import counted, roughly
 from policies.formats.state import Window
 from policies.gangs.record import RECORDS
 from policies.records.pod import Pod
-from policies.spec.limits import Draw
+from policies.spec.limits import Draw, counted_as
 from policies.spec.verdict import Action
 
 PAUSED = "The policy is paused: nothing is labelled or removed until that ends."
@@ -20,11 +21,10 @@ PAUSED = "The policy is paused: nothing is labelled or removed until that ends."
 
 def _spread(plan: Plan, action: Action, noun: str, stored: Iterable[Window]) -> Iterator[str]:
     places = Counter(
-        (pod.namespace, pod.node)
-        for pod, verdict in plan.pods
-        if verdict.action is action
+        (record.namespace, record.node if isinstance(record, Pod) else "")
+        for record, verdict in (*plan.pods, *plan.jobs)
+        if counted_as(verdict.action) is action
         and verdict.limited
-        and isinstance(pod, Pod)
         and stage_of(verdict, plan.at) is Stage.NOW
     )
     demand = Counter[Draw]()
@@ -53,6 +53,8 @@ def notes(plan: Plan, origin: Origin, brakes: BrakeStatus, *, paused: bool) -> I
     unknown = Counter(gaps[verdict.reason] for _, verdict in plan.pods if verdict.reason in gaps)
     for gap, count in unknown.most_common():
         yield f"{counted(count, 'pod')} could not be judged: {gap}."
+    yield from (f"No {kind} could be judged: {why}." for kind, why in plan.unseen.items())
+    yield from stuck_notes(plan.stuck)
     if plan.gangs and isinstance(origin, FromDumps) and not origin.has(RECORDS.kind):
         yield (
             "The dump has no gang records, so no gang counts as having been healthy. If podsweep runs, "

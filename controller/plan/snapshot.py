@@ -1,10 +1,12 @@
 """A `Cluster` that is filled once, with only what decisions turn out to need."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar
 
 from policies.records.base import Record, Source
+from policies.records.leases import Heartbeat
 from policies.records.pod import PODS
 from policies.store.cluster import Cluster
 from policies.store.view import MissingOwner, View
@@ -30,6 +32,8 @@ class Origin(Protocol):
 
     async def look_up(self, missing: MissingOwner) -> str | None:
         """None if the owner is known to be gone, else why its pods must wait."""
+
+    async def heartbeat(self, node: str) -> Heartbeat: ...
 
     async def state(self, cluster: Cluster) -> Record | None:
         """podsweep's state record, if there is one and it may be read."""
@@ -62,8 +66,8 @@ class Snapshot:
             owners: dict[MissingOwner, None] = {}
             for place, subject in pending:
                 answer = question(subject, view := View(self.cluster))
-                while view.missing_sources:
-                    await self.records(view.missing_sources[0])
+                while view.missing_sources or view.missing_lease:
+                    await self._fetch(view)
                     answer = question(subject, view := View(self.cluster))
                 if view.missing_owners:
                     owners |= dict.fromkeys(view.missing_owners)
@@ -76,6 +80,12 @@ class Snapshot:
             await self._look_up(list(owners))
             pending = lacking
         return [answers[place] for place in range(total)]
+
+    async def _fetch(self, view: View) -> None:
+        if node := view.missing_lease:  # one read stands for any time that is asked about
+            self.cluster.heartbeats[node] = (await self.origin.heartbeat(node))._replace(asked=math.inf)
+        else:
+            await self.records(view.missing_sources[0])
 
     async def _look_up(self, owners: list[MissingOwner]) -> None:
         queue = enumerate(owners)

@@ -6,6 +6,7 @@ from typing import Any
 from policies.decision.gates import GATES
 from policies.decision.targets import TARGETS, Target
 from policies.records.base import Kind, Record, Source
+from policies.records.jobs import JOB_SOURCES, AnyJob
 from policies.records.pod import POD, Pod
 from policies.spec.needs import FOLLOW, Need, Severity, to_judge
 from policies.spec.policy import Policy, Rule
@@ -21,6 +22,10 @@ def needs_live_pods(policy: Policy) -> bool:
 
 def takes(policy: Policy, source: Source[Record]) -> bool:
     return any(source in rule.body.traits.takes for rule in policy.rules)
+
+
+def job_sources(policy: Policy) -> list[Source[AnyJob]]:
+    return [source for source in JOB_SOURCES.values() if takes(policy, source)]
 
 
 def judged(policy: Policy) -> list[Source[Record]]:

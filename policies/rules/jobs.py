@@ -9,6 +9,7 @@ from policies.base.durations import parse_duration
 from policies.base.names import TTL
 from policies.records.core import JOB
 from policies.records.jobs import JOB_SOURCES, SCHEDULES, AnyJob, Outcome
+from policies.rules.retention import GroupBy, KeepAtMost, KeepLast, retained, retention_problems
 from policies.spec.keys import Duration, Section, doc
 from policies.spec.policy import Rule
 from policies.spec.problems import Problems, empty_keys
@@ -68,6 +69,9 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
     kinds: Annotated[tuple[JobKind, ...], doc("The kinds of job.")] = ("Job",)
     outcome: Annotated[Outcome | None, doc("Only jobs that ended so. Leave it out for both.")] = None
     after: Annotated[Duration, doc("The wait from the job's end to its deletion.")]
+    keep_last: KeepLast = None
+    keep_at_most: KeepAtMost = None
+    group_by: GroupBy = None
 
     def skips(self, record: AnyJob, now: float) -> Skip | None:
         if record.outcome is None:
@@ -82,13 +86,15 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
             wait = parse_duration(job.annotations[TTL]) if TTL in job.annotations else self.after
         except ValueError as error:
             return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
-        return Removal(DELETE, f"it has {job.outcome}", Wait.after(job, job.ended, wait, "the job's end"))
+        removal = Removal(DELETE, f"it has {job.outcome}", Wait.after(job, job.ended, wait, "the job's end"))
+        return retained(self, case, JOB_SOURCES[type(job)], job.owner, removal)
 
     def always_claims(self, record: AnyJob) -> bool:
         return not self.skips(record, record.created)
 
     def problems(self) -> Problems:
         yield from empty_keys(self)
+        yield from retention_problems(self)
 
     def rule_problems(self, rule: Rule) -> Problems:
         for key, value in (

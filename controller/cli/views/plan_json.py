@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from controller.cli.views.plan_report import Report
 from controller.plan.plan import Entry, Plan
@@ -35,7 +35,7 @@ def _verdict(verdict: Verdict) -> Fields:
 
 def _fate(entry: Entry, plan: Plan) -> Fields:
     record, verdict = entry
-    first = plan.labelled_first.get(record.key)
+    first = plan.labelled_first.get(plan.name_of(record))
     return _verdict(first) | {"then": _verdict(verdict)} if first else _verdict(verdict)
 
 
@@ -43,14 +43,19 @@ def _named(record: Record, fate: Fields) -> Fields:
     return {"namespace": record.namespace, "name": record.name, **fate}
 
 
-def _pods(plan: Plan, old_plan: Plan | None) -> Iterator[Fields]:
-    for place, new in enumerate(plan.pods):
+def _entries(plan: Plan, old_plan: Plan | None, which: Callable[[Plan], list[Entry]]) -> Iterator[Fields]:
+    for place, new in enumerate(which(plan)):
         fields = _named(new.record, _fate(new, plan))
+        if kind := plan.job_kinds.get(new.record.uid):
+            fields = {"kind": kind, **fields}
+        elif stuck := plan.stuck.get(new.record.key):
+            fields["stuck"] = {"reason": stuck.on, "finalizers": stuck.finalizers}
         if dry_runs := new.verdict.dry_runs:
             fields["dryRun"] = [_verdict(dry_run) for dry_run in dry_runs]
         if old_plan:
-            old = old_plan.pods[place]
-            fields |= {"change": change_of(old.verdict, new.verdict, plan.at), "before": _fate(old, old_plan)}
+            old = which(old_plan)[place]
+            change = change_of(old_plan.own(old), plan.own(new), plan.at)
+            fields |= {"change": change, "before": _fate(old, old_plan)}
         yield fields
 
 
@@ -77,7 +82,11 @@ def print_json(report: Report) -> None:
     }
     write([f'"brakes": {_encode(brakes)},\n'])
     write([f'"notes": {_encode(report.notes)}'])
-    write(_array("pods", _pods(plan, report.old_plan)))
+    old = report.old_plan
+    if old:
+        plan, old = plan.with_jobs_of(old), old.with_jobs_of(plan)
+    write(_array("pods", _entries(plan, old, lambda each: each.pods)))
+    write(_array("jobs", _entries(plan, old, lambda each: each.jobs)))
     write(_array("services", (_named(service, _verdict(verdict)) for service, verdict in plan.services)))
     write(_array("gangs", (gang._asdict() | {"due": _time(gang.due)} for gang in plan.gangs)))
     write(["\n}\n"])

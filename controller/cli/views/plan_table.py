@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from controller.cli.views import phrases
 from controller.cli.views.plan_report import Report
-from controller.plan.plan import Entry, Plan, Stage, stage_of
+from controller.plan.plan import Entry, Plan, Stage, compared, stage_of
 from controller.terminal import Column, Screen
 from policies.base.causes import Cause
 from policies.base.times import format_time
@@ -43,13 +43,13 @@ class _Tables:
 
     def overview(self, notes: Sequence[str]) -> None:
         stages: dict[Stage, list[Entry]] = {stage: [] for stage in Stage}
-        for entry in self._plan.pods:
+        entries = (*self._plan.pods, *self._plan.jobs)
+        for entry in entries:
             stages[stage_of(entry.verdict, self._at)].append(entry)
-        dry_runs = [Entry(pod, each) for pod, verdict in self._plan.pods for each in verdict.dry_runs]
+        dry_runs = [Entry(record, each) for record, verdict in entries for each in verdict.dry_runs]
         now, later, held, unclaimed = (len(stages[stage]) for stage in Stage)
         self._screen.heading(
-            f"{counted(len(self._plan.pods), 'pod')}: {now:,} due now, {later:,} due later, {held:,} held, "
-            f"{unclaimed:,} unclaimed"
+            f"{self._total()}: {now:,} due now, {later:,} due later, {held:,} held, {unclaimed:,} unclaimed"
         )
         self._summary([*(entry for stage in _COUNTED for entry in stages[stage]), *dry_runs])
         self._holds(stages[Stage.HELD])
@@ -64,21 +64,25 @@ class _Tables:
             self._plan.gangs,
             lambda gang: (f"{gang.namespace}/{gang.name}", gang.kind, phrases.gang_status(gang, self._at)),
         )
-        self._section("Unclaimed", [Column()], stages[Stage.UNCLAIMED], lambda entry: (entry.record.key,))
+        self._section(
+            "Unclaimed",
+            [Column()],
+            stages[Stage.UNCLAIMED],
+            lambda entry: (self._plan.name_of(entry.record),),
+        )
 
     def changes(self, old_plan: Plan, notes: Sequence[str]) -> None:
         changed: dict[Change, list[tuple[Entry, Verdict]]] = {change: [] for change in _CHANGES}
-        for new, old in zip(self._plan.pods, old_plan.pods, strict=True):
-            if change := change_of(old.verdict, new.verdict, self._at):
-                changed[change].append((new, old.verdict))
+        self._plan = self._plan.with_jobs_of(old_plan)
+        for new, old in compared(old_plan, self._plan):
+            if change := change_of(old, new.verdict, self._at):
+                changed[change].append((new, old))
         totals = [
             f"{len(changed[change]):,} {title.lower()}"
             for change, (title, _) in _CHANGES.items()
             if changed[change]
         ]
-        self._screen.heading(
-            f"{counted(len(self._plan.pods), 'pod')}: {', '.join(totals) or 'no removal changes'}"
-        )
+        self._screen.heading(f"{self._total()}: {', '.join(totals) or 'no removal changes'}")
         tallies: dict[str, dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
         for column, (change, pairs) in enumerate(changed.items()):
             for (pod, new_verdict), old_verdict in pairs:
@@ -94,10 +98,19 @@ class _Tables:
                 self._change,
             )
 
+    def _total(self) -> str:
+        pods, jobs = counted(len(self._plan.pods), "pod"), self._plan.jobs
+        return f"{pods} and {counted(len(jobs), 'job')}" if jobs else pods
+
     def _change(self, pair: tuple[Entry, Verdict]) -> Sequence[str]:
         (pod, new), old = pair
         was = f"before: {phrases.fate(old, self._at)}" + (f" ({old.rule})" if old.rule else "")
-        return phrases.fate(new, self._at), new.rule or _NO_RULE, pod.key, f"{was}; now: {new.reason}"
+        return (
+            phrases.fate(new, self._at),
+            new.rule or _NO_RULE,
+            self._plan.name_of(pod),
+            f"{was}; now: {new.reason}",
+        )
 
     def _summary(self, entries: list[Entry]) -> None:
         tallies: dict[str, dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
@@ -151,9 +164,14 @@ class _Tables:
     def _entries(self, title: str, style: str, entries: list[Entry]) -> None:
         def row(entry: Entry) -> Sequence[str]:
             record, verdict = entry
-            first = self._plan.labelled_first.get(record.key)
+            first = self._plan.labelled_first.get(self._plan.name_of(record))
             reason = f"{verdict.reason}; {phrases.handed_on(first)}" if first else verdict.reason
-            return phrases.fate(verdict, self._at), verdict.rule or _NO_RULE, record.key, reason
+            return (
+                phrases.fate(verdict, self._at),
+                verdict.rule or _NO_RULE,
+                self._plan.name_of(record),
+                reason,
+            )
 
         def order(entry: Entry) -> tuple[float, int]:
             verdict = entry.verdict
