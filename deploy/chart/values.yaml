@@ -48,6 +48,10 @@ rbac:
   extraRules: []
   # Lets a release with `namespaces` read nodes, namespaces and PriorityClasses, through a ClusterRole.
   clusterReads: false
+  # For `jobs` rules and `failJob`: to label, delete and fail Jobs, Workflows and training jobs.
+  jobs: false
+  # For `terminating` rules: to read nodes' Leases and set pods to Failed. With `namespaces`, add `clusterReads`.
+  forceDelete: false
 
 qps: 100  # writes a second; 0 for no limit
 workers: 32  # writes in flight

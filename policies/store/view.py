@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeVar, cast
 
 from policies.base.causes import Cause, Doubt
 from policies.records.base import OwnerRef, Record, Source, Unreadable
+from policies.records.leases import Heartbeat
 from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
 from policies.store.table import Index, Table
-from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, Rank, Synced, Topic
+from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, NodeLease, Rank, Synced, Topic
 
 R = TypeVar("R", bound=Record)
 
@@ -29,13 +30,14 @@ class MissingOwner(NamedTuple):
 
 
 class View:
-    __slots__ = ("cluster", "missing_owners", "missing_sources", "reads", "to_confirm")
+    __slots__ = ("cluster", "missing_lease", "missing_owners", "missing_sources", "reads", "to_confirm")
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.reads: list[Topic] = []
         self.missing_sources: list[Source[Record]] = []  # to be listed
         self.missing_owners: list[MissingOwner] = []  # to be asked of the server, for `Cluster.looked_up`
+        self.missing_lease: str | None = None  # the node whose Lease is to be read
         self.to_confirm: list[tuple[Source[Record], Record]] = []  # against the server, before any write
 
     def table(self, source: Source[Record]) -> Table:
@@ -110,6 +112,17 @@ class View:
         if (rules, size) not in rankings:
             rankings[rules, size] = Ranking(size, partial(self.cluster.group_members, group), counts)
         return record.key in rankings[rules, size].top
+
+    def heartbeat(self, node: str, since: float = 0.0) -> Heartbeat:
+        """The node's Lease, as the server had it at `since` or later."""
+        self.reads.append(NodeLease(node))
+        known = self.cluster.heartbeats.get(node)
+        if known and known.problem:
+            raise Doubt(Cause.UNREADABLE, known.problem)
+        if known is None or known.asked < since:
+            self.missing_lease = node
+            raise Doubt(Cause.SYNCING, f"the Lease of node {node} is being read")
+        return known
 
     def outage(self) -> Outage:
         self.reads.append(Braking(Cause.OUTAGE))

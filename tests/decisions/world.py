@@ -1,11 +1,14 @@
 """A cluster made of manifests, for decisions without a server."""
 
+import math
+
 import orjson
 
 from policies.base.times import format_time
 from policies.decision.decide import decide
 from policies.formats.policy.load import load_policy
 from policies.records.base import Kind
+from policies.records.leases import LEASE, NODE_LEASE_NAMESPACE, Heartbeat, last_renewal
 from policies.store.cluster import Cluster
 from policies.store.view import View
 from tests.support import objects
@@ -85,8 +88,12 @@ class World:
         while True:
             self.view = View(self.cluster)
             answer = question(self.view)
-            if not (self.view.missing_sources or self.view.missing_owners):
+            if not (self.view.missing_sources or self.view.missing_owners or self.view.missing_lease):
                 return answer
+            if node := self.view.missing_lease:
+                lease = self.manifests.get((LEASE, f"{NODE_LEASE_NAMESPACE}/{node}"))
+                renewed = last_renewal(orjson.dumps(lease)) if lease else 0.0
+                self.cluster.heartbeats[node] = Heartbeat(math.inf, renewed)
             for source in self.view.missing_sources:
                 table = self.cluster.open(source)
                 table.doubt = None

@@ -16,7 +16,11 @@ MANIFESTS = ROOT / "deploy" / "manifests"
 MODES = ("dry-run", "enforce")
 RULES = CHART / "files" / "rules.yaml"
 # The chart grants what these policies need. Any key but `default` is the path of the value that turns it on.
-GRANTED = {"default": Path(__file__).with_name("everything.yaml")}
+GRANTED = {
+    "default": Path(__file__).with_name("everything.yaml"),
+    "rbac.jobs": Path(__file__).with_name("jobs.yaml"),
+    "rbac.forceDelete": Path(__file__).with_name("force-delete.yaml"),
+}
 
 _HEADER = """\
 # Written by `make manifests`, from what the rule kinds declare. The chart puts the release's name for NAME.

@@ -94,3 +94,38 @@ default:
       resources: [configmaps]
       resourceNames: [NAME-state]
       verbs: [update]
+rbac.jobs:
+  always:
+    pods:
+    - apiGroups: [argoproj.io]
+      resources: [cronworkflows]
+      verbs: [get, list, watch]
+    - apiGroups: [batch]
+      resources: [cronjobs]
+      verbs: [get, list, watch]
+  enforce:
+    pods:
+    - apiGroups: [argoproj.io]
+      resources: [workflows]
+      verbs: [patch, delete]
+    - apiGroups: [batch]
+      resources: [jobs]
+      verbs: [patch, delete]
+    - apiGroups: [kubeflow.org]
+      resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+      verbs: [patch, delete]
+rbac.forceDelete:
+  always:
+    cluster:
+    - apiGroups: ['']
+      resources: [nodes]
+      verbs: [get]
+    kube-node-lease:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get]
+  enforce:
+    pods:
+    - apiGroups: ['']
+      resources: [pods/status]
+      verbs: [patch]

@@ -9,6 +9,9 @@ metadata:
 {{- $besidePods := concat $rules.pods ($rbac.extraRules | default list) }}
 {{- include "podsweep.grant" (list . "-policy" .Release.Namespace $rules.policy) }}
 {{- include "podsweep.grant" (list . "-state" (include "podsweep.stateNamespace" .) $rules.state) }}
+{{- with get $rules "kube-node-lease" }}
+{{- include "podsweep.grant" (list $ "-node-leases" "kube-node-lease" .) }}
+{{- end }}
 {{- range .Values.namespaces }}
 {{- include "podsweep.grant" (list $ "" . $besidePods) }}
 {{- end }}
