@@ -16,7 +16,6 @@ from policies.rules.fail_job import job_of
 from policies.spec.policy import Policy
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Action, Hold, Removal, Together, Verdict, Wait
-from policies.spec.writes import MARK
 from policies.store.table import OwnerKey, by_owner
 from policies.store.view import View
 
@@ -96,7 +95,7 @@ def _not_due(pod: Pod, case: Case[Pod], decide: Decide) -> Hold | None:
         return Hold(Cause.WHOLE_JOB, f"its Job's pod {pod.name} is not stuck: {verdict.reason}", real.again)
     if verdict.cause is not Cause.WHOLE_JOB:
         return Hold(Cause.WHOLE_JOB, f"its Job's pod {pod.name} is not due yet", real.again)
-    if verdict.write is MARK and own_mark(case.record, case.view):
+    if own_mark(case.record, case.view) and not own_mark(pod, case.view):
         return Hold(
             Cause.WHOLE_JOB, f"its Job's pod {pod.name} is labelled first", case.now + _LABELLED_WITHIN
         )

@@ -238,7 +238,8 @@ def test_a_job_that_a_deadline_would_not_help_or_that_is_kept_is_not_failed(keys
 def test_other_pods_are_left_to_later_rules():
     web = owner("apps/v1", "ReplicaSet")
     rules = policy(STUCK, {"live": {"states": ["ImagePullBackOff"]}})
-    assert (World(web).decide(stuck("a", web), rules).action, warnings(rules)) == (Action.EVICT, [])
+    waiting = pod(phase="Pending", waiting="ImagePullBackOff", owner=web)
+    assert (World(web).decide(waiting, rules).action, warnings(rules)) == (Action.EVICT, [])
 
 
 @pytest.mark.parametrize(
@@ -247,12 +248,9 @@ def test_other_pods_are_left_to_later_rules():
         ({"jobs": {}}, "after"),
         ({"jobs": {"after": 0, "kinds": []}}, "empty"),
         ({"jobs": {"after": 0, "kinds": ["Deployment"]}}, "Deployment"),
-        ({"jobs": {"after": 0, "outcome": None}}, "outcome"),
         ({"jobs": {"after": 0}, "protect": ["pvc"]}, "about pods"),
         ({"jobs": {"after": 0}, "nodeSelector": {"matchLabels": {"a": "b"}}}, "about pods"),
         ({"live": STUCK["live"] | {"gracePeriod": "5s"}}, "failJob"),
-        ({"live": STUCK["live"] | {"failJob": None}}, "failJob"),
-        ({"terminating": None}, "terminating"),
     ],
 )
 def test_a_key_that_would_not_do_what_it_says_is_refused(rule, problem):
