@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, optimisations, race, reaction, scale
+from bench import growth, jobs, optimisations, race, reaction, scale
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -12,6 +12,7 @@ ALL = (
     growth.rules,
     growth.workflow,
     growth.dumps,
+    jobs.finished_jobs,
     scale.largest,
     scale.churn,
     optimisations.headstart,

@@ -31,3 +31,16 @@ def lost_node(name, since, status="Unknown"):
     node = objects.node(name)
     ready = {"type": "Ready", "status": status, "lastTransitionTime": objects.timestamp(since)}
     return node | {"status": node["status"] | {"conditions": [ready]}}
+
+
+def once_a_year(ago):
+    """A schedule whose last run was that many seconds ago."""
+    at = time.gmtime(time.time() - ago)
+    return f"{at.tm_min} {at.tm_hour} {at.tm_mday} {at.tm_mon} *"
+
+
+def overdue_cron_job(scene, ago, **spec):
+    """Its controller starts the run that it has missed at once."""
+    spec |= {"schedule": once_a_year(ago), "timeZone": "UTC"}
+    status = {"lastScheduleTime": objects.timestamp(time.time() - 3600)}
+    return scene.create("batch/v1", "CronJob", "cron", spec=spec, status=status)
