@@ -25,7 +25,9 @@ def _clear(scene, count):
         took = time.monotonic() - began
         eventually(lambda: scene.count(namespace) == 0, 600)
         collected = time.monotonic() - began
-        cpu, memory = (run.metric(f"process_{name}") for name in ("cpu_seconds_total", "resident_memory_bytes"))
+        cpu, memory = (
+            run.metric(f"process_{name}") for name in ("cpu_seconds_total", "resident_memory_bytes")
+        )
         run.stop()
     assert not admin.list(admin.collection("batch/v1", "Job", namespace))
     times = f"{took:.0f} s | {collected:.0f} s | {cpu:.1f} s | {cpu / count * 1000:.2f} ms"

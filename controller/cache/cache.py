@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from controller.cache.confirmations import Confirmations
+from controller.cache.heartbeats import Heartbeats
+from controller.cache.last_look import LastLook
 from controller.cache.owners import OwnerLookups
 from controller.cache.sink import Listener
 from controller.cache.watches import Watches
@@ -44,6 +46,8 @@ class Cache(Listener):
         resource_of = self.watches.resource_of
         self.lookups = OwnerLookups(client, cluster, lookups, resource_of, self._is_read, self.announce)
         self.confirmations = Confirmations(client, resource_of)
+        self.heartbeats = Heartbeats(client, cluster, tasks, self._is_read, self.announce)
+        self.last_look = LastLook(client, cluster, self.heartbeats)
         cluster.watched_since = time.time()
 
     def is_synced_for(self, record: Record | None) -> bool:
@@ -66,6 +70,8 @@ class Cache(Listener):
             self.watches.require(source)
         for missing in view.missing_owners:
             self.lookups.ask(missing)
+        if view.missing_lease:
+            self.heartbeats.ask(view.missing_lease)
 
     def written(self, source: Source[Record], key: str, old: Record | None, new: Record | None) -> None:
         """Stores a write's reply, unless the watch was quicker."""

@@ -52,8 +52,10 @@ class Heartbeats:
         return self.under_way[node]
 
     def close(self) -> None:
-        for each in (*self.under_way.values(), *self._reviews.values()):
-            each.cancel()
+        for task in self.under_way.values():
+            task.cancel()
+        for timer in self._reviews.values():
+            timer.cancel()
 
     async def _read(self, node: str) -> None:
         try:

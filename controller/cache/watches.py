@@ -47,7 +47,7 @@ class Watches:
         self._client, self._cluster, self._namespaces = client, cluster, namespaces
         self._tasks, self._listener = tasks, listener
         self._discovery = Discovery(client)
-        self._has_live_pods = False
+        self.has_live_pods = False
         self._search: asyncio.Task[None] | None = None
         self.running: dict[Source[Record], Watch] = {}
 
@@ -58,11 +58,11 @@ class Watches:
 
     def require_pods(self, *, live: bool) -> None:
         """Once live pods are cached they stay so: some may carry a label that has to come off."""
-        if PODS in self.running and (self._has_live_pods or not live):
+        if PODS in self.running and (self.has_live_pods or not live):
             return
         if narrow := self.running.get(PODS):
             narrow.task.cancel()
-        self._has_live_pods = live
+        self.has_live_pods = live
         self._start(PODS, "" if live else _FINISHED, finished_first=live and not narrow)
         if not live:
             self._search = self._tasks.create_task(

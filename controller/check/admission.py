@@ -19,7 +19,6 @@ from policies.decision.decide import untouchable
 from policies.decision.targets import TARGETS
 from policies.records.jobs import AnyJob
 from policies.records.marks import Mark, Markable
-from policies.records.pod import PODS as POD_SOURCE
 from policies.records.pod import Pod
 from policies.spec.needs import Severity
 from policies.spec.policy import Rule
@@ -43,6 +42,10 @@ class _Trial(NamedTuple):
 
 def _verb(write: Write) -> str:
     return "label" if write is MARK else write.name
+
+
+def _noun(rule: Rule) -> str:
+    return "pod" if TARGETS[Pod].source in rule.body.traits.takes else "job"
 
 
 def _stands_in(record: Markable, rule: Rule, plan: Plan) -> bool:
@@ -119,7 +122,8 @@ async def try_admission(client: Client, plan: Plan, name: str) -> list[Finding]:
             findings.append(
                 Finding(
                     outcome[0],
-                    f"rule {trial.rule.name} cannot {_verb(trial.write)} {plan.name_of(trial.record)}: {outcome[1]}",
+                    f"rule {trial.rule.name} cannot {_verb(trial.write)} {plan.name_of(trial.record)}: "
+                    + outcome[1],
                 )
             )
     findings += (
@@ -127,10 +131,7 @@ async def try_admission(client: Client, plan: Plan, name: str) -> list[Finding]:
         for (rule, write), count in passed.items()
     )
     return findings + [
-        Finding(
-            Severity.NOTE,
-            f"rule {rule.name} has no {'pod' if POD_SOURCE in rule.body.traits.takes else 'job'} to try",
-        )
+        Finding(Severity.NOTE, f"rule {rule.name} has no {_noun(rule)} to try")
         for rule in rules
         if rule.name not in tried
     ]

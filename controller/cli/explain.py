@@ -37,12 +37,17 @@ def explain(
 ) -> None:
     """Say why one pod stays or goes.
 
-    POD is NAME, NAMESPACE/NAME or pod/NAME. Without a policy it uses the recommended one, so give the
-    controller's to learn what that will do.
+    POD is NAME, NAMESPACE/NAME or pod/NAME; a job is job/NAME, workflow/NAME and so on. Without a policy
+    it uses the recommended one, so give the controller's to learn what that will do.
     """
     source = options.policy_source(policy_file, policy_configmap)
     options.read_once(policy_file, *dumps)
-    if pod.namespace and namespace and pod.namespace != namespace:
+
+    from controller.cli.explain_job import explain_job, source_named
+
+    # `job/NAME` could also be a pod in a namespace called job, which is tried second.
+    jobs = source_named(pod.namespace)
+    if pod.namespace and namespace and pod.namespace != namespace and not jobs:
         raise click.UsageError(f"POD is in namespace {pod.namespace}, and -n says {namespace}")
 
     from controller.cli.inputs import Inputs, with_inputs
@@ -53,6 +58,11 @@ def explain(
 
     async def tell(inputs: Inputs) -> None:
         chosen = await inputs.policy(source)
+        cluster = Cluster(name, state_namespace)
+        if jobs and await explain_job(inputs, jobs, namespace, pod.name, chosen, dumps, cluster, at):
+            return
+        if jobs and namespace not in (None, pod.namespace):
+            raise Failure(f"there is no {jobs.kind.name} {pod.name} in namespace {namespace}")
         # A dump has no context to give a namespace, so all of it is searched.
         place = pod.namespace or namespace or (None if dumps else (await inputs.client()).namespace)
         with progress_bar() as progress:

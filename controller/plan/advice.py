@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from controller.plan.stuck import stuck_advice
 from policies.base.causes import Cause
 from policies.base.names import KEEP
 from policies.decision.decide import Trace
+from policies.decision.stuck import Stuck
+from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.advice import Advice, kubectl
 from policies.spec.policy import Protection
 from policies.spec.verdict import Skip, Verdict
 
 
-def _untouchable(pod: Pod) -> Iterator[Advice]:
+def _untouchable(pod: Markable) -> Iterator[Advice]:
     for verb, present in (("label", pod.labels), ("annotate", pod.annotations)):
         if present.get(KEEP, "false") != "false":
             yield Advice("To let the rules decide:", kubectl(verb, pod, f"{KEEP}-"))
-    if pod.spec.static:
+    if isinstance(pod, Pod) and pod.spec.static:
         yield Advice("Only its kubelet can remove it: take its manifest off the node.")
 
 
@@ -29,7 +32,9 @@ def _protected(trace: Trace) -> Iterator[Advice]:
                 yield Advice(f"To let rule {rule.name} claim it, take `{key}` out of that rule.")
 
 
-def _new_rule(pod: Pod) -> Advice:
+def _new_rule(pod: Markable) -> Advice:
+    if not isinstance(pod, Pod):
+        return Advice("Only a `jobs` rule that lists its kind removes it, once it has finished.")
     if not pod.finished:
         return Advice("It has not finished. Only a `live` or `gang` rule removes such a pod.")
     scope = f"ownerKinds: {{include: [{pod.owner.kind.name}]}}" if pod.owner else "unprotect: [bare]"
@@ -37,14 +42,18 @@ def _new_rule(pod: Pod) -> Advice:
     return Advice("To have such pods removed, widen a rule or add one:", rule)
 
 
-def advise(pod: Pod, verdict: Verdict, trace: Trace) -> Iterator[Advice]:
+def advise(pod: Markable, verdict: Verdict, trace: Trace, stuck: Stuck | None) -> Iterator[Advice]:
     rule = next((rule for rule, _ in trace if rule.name == verdict.rule), None)
+    if isinstance(pod, Pod) and (found := list(stuck_advice(pod, verdict, trace, stuck))):
+        yield from found
+        if verdict.cause in (Cause.TERMINATING, Cause.UNCLAIMED):
+            return
     match verdict.cause:
         case Cause.UNTOUCHABLE:
             yield from _untouchable(pod)
         case Cause.TERMINATING if pod.finalizers:
             yield Advice(f"It is gone once these finalizers are taken off: {', '.join(pod.finalizers)}.")
-        case Cause.TERMINATING:
+        case Cause.TERMINATING if isinstance(pod, Pod):
             yield Advice(f"It is gone once the kubelet of {pod.node or 'its node'} has stopped it.")
         case Cause.PROTECTED:
             yield from _protected(trace)

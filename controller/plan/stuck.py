@@ -50,8 +50,8 @@ def stuck_notes(stuck: Mapping[str, Stuck]) -> Iterator[str]:
 def stuck_advice(pod: Pod, verdict: Verdict, trace: Trace, stuck: Stuck | None) -> Iterator[Advice]:
     if stuck and stuck.on is StuckOn.LOST_NODE and verdict.cause is Cause.TERMINATING:
         yield Advice(
-            f"No kubelet will stop it. If {pod.node} is surely off, delete the Node, and Kubernetes frees its "
-            "pods. One that is only cut off may still run them."
+            f"No kubelet will stop it. If {pod.node} is surely off, delete the Node, and Kubernetes frees "
+            "its pods. One that is only cut off may still run them."
         )
         if not any(rule.body.traits.removal is FORCE_DELETE for rule, _ in trace):
             yield Advice(

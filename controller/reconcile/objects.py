@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from controller.cache.cache import Cache
 from controller.cache.confirmations import FRESH_FOR
+from controller.cache.last_look import needs_last_look
 from controller.kube import requests
 from controller.kube.errors import (
     BudgetRefusal,
@@ -32,6 +33,7 @@ from policies.decision.decide import decide
 from policies.decision.needs import takes
 from policies.decision.targets import Target
 from policies.records.base import Record, Source
+from policies.records.jobs import AnyJob
 from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.limits import Draw
@@ -112,7 +114,7 @@ class ObjectReconciler(Reconciler[str]):
         return self._decide(key) is not None
 
     async def write(self, key: str) -> None:
-        has_token, tried, read_version = False, False, None
+        has_token, tried, read, fresh = False, False, None, 0.0
         # Whatever takes time is followed by a new decision, so the one that is acted on is current.
         while decision := self._decide(key):
             record, verdict, view, _, attempts = decision
@@ -124,12 +126,16 @@ class ObjectReconciler(Reconciler[str]):
                 view, attempts.seen
             ):
                 continue
-            if verdict.write is EVICT and read_version != record.version:
+            # What is read afresh, so that a change to any of it calls for another read.
+            judged = record.version, verdict.together
+            if (verdict.write is EVICT or needs_last_look(verdict)) and (
+                read != judged or time.monotonic() > fresh
+            ):
                 asked = time.monotonic()
-                if not await self._evictions.is_current(record):
+                if await self._is_current(record, verdict):
+                    read, fresh = judged, asked + FRESH_FOR
+                else:
                     self._outdated(decision)
-                elif time.monotonic() < asked + FRESH_FOR:
-                    read_version = record.version
                 continue
             if attempts.failures and attempts.write is verdict.write is EVICT and not tried:
                 tried = True
@@ -140,6 +146,11 @@ class ObjectReconciler(Reconciler[str]):
             return
 
     # Before the write.
+
+    async def _is_current(self, record: Markable, verdict: Verdict) -> bool:
+        if verdict.write is EVICT:
+            return await self._evictions.is_current(record)
+        return await self._cache.last_look.agrees(record, verdict)
 
     def _cached(self, key: str) -> Record | None:
         table = self._cluster.tables.get(self._source)
@@ -155,6 +166,8 @@ class ObjectReconciler(Reconciler[str]):
         decision, postponed = None, _Postponed()
         if isinstance(record, Markable):
             self._labels.decided(record, verdict, now)
+            if isinstance(record, AnyJob) and (record.mark or verdict.rule):
+                self._cluster.tables[self._source].used = True  # also if no rule takes its kind any more
             if (
                 verdict.write
                 or verdict.dry_runs
@@ -223,15 +236,17 @@ class ObjectReconciler(Reconciler[str]):
 
     def _draws(self, decision: _Decision) -> list[Draw]:
         record, verdict = decision.record, decision.verdict
-        if isinstance(record, Pod) and verdict.write and verdict.write.removes and verdict.limited:
-            return self._writer.active.policy.limits.drawn_on(verdict.action, record.namespace, [record.node])
+        if isinstance(record, Pod | AnyJob) and verdict.write and verdict.write.removes and verdict.limited:
+            nodes = [record.node] if isinstance(record, Pod) else []
+            return self._writer.active.policy.limits.drawn_on(verdict.action, record.namespace, nodes)
         return []
 
     def _stands(self, decision: _Decision) -> bool:
         """Whether the object and its owners are still the ones judged. A request can wait to go out."""
         record, verdict, view, _, attempts = decision
         tables, confirmations = self._cluster.tables, self._cache.confirmations
-        return self._cached(record.key) is record and all(
+        unchanged = self._cached(record.key) is record and self._cache.last_look.stands(verdict)
+        return unchanged and all(
             source in tables
             and tables[source].records.get(owner.key) is owner
             and confirmations.holds(owner, attempts.seen)

@@ -27,17 +27,20 @@ from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.state import StateKeeper
 from controller.reconcile.writer import Active, Mode, Writer, new_quota
 from controller.run import health
+from controller.run.jobs import JobReconcilers
 from controller.run.once import finish_once
 from controller.run.outage import OutageWatch
 from controller.run.reload import Reloader, activate
+from controller.run.stuck import StuckPods
 from controller.run.widening import WideningBrake
 from controller.settings import Failure, Settings
 from controller.telemetry.events import Events, Subject
 from controller.telemetry.gangs import GangReporter
+from controller.telemetry.jobs import JobMetrics, JobReporter
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from controller.telemetry.reporters import PodReporter, ServiceReporter
-from policies.decision.targets import TARGETS
+from policies.decision.targets import TARGETS, Target
 from policies.formats.errors import InputError
 from policies.formats.policy.load import load_policy
 from policies.records.kubeflow import Service
@@ -99,6 +102,9 @@ class _Controller:
         )
         self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for, quota, self._state)
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
+        self._evictions, self._job_metrics = evictions, JobMetrics(metrics)
+        self._workers: list[asyncio.Task[None]] = []
+        self._stuck = StuckPods(client, cluster, cache.watches, settings.namespaces, metrics)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
         self._reconcilers: list[Reconciler[Any]] = [
             ObjectReconciler(TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions),
@@ -125,7 +131,9 @@ class _Controller:
         settings, cache, writer, reconcilers = self._settings, self._cache, self._writer, self._reconcilers
         metrics, notices, state = self._metrics, self._notices, self._state
         brakes = OutageWatch(cache, state, metrics, notices), WideningBrake(cache, state, metrics, notices)
-        reloader = Reloader(settings, cache, writer, reconcilers, *brakes, metrics, notices, first)
+        self._workers += (self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers)
+        jobs = JobReconcilers(cache.watches, state, self._reconcile_jobs)
+        reloader = Reloader(settings, cache, writer, reconcilers, *brakes, jobs, metrics, notices, first)
         elector = self._elect(reloader) if settings.leader_elect else None
         health.export(metrics, cache.watches.running, writer, settings.name)
         self._spawn(reloader.follow(self._client), "policy")
@@ -135,7 +143,8 @@ class _Controller:
         self._spawn(cache.lookups.run(), "owner-lookups")
         self._spawn(self._events.run(), "events")
         self._spawn(self._metrics.measure_loop_lag(), "loop-lag")
-        workers = [self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers]
+        if settings.listen:
+            self._spawn(self._stuck.run(), "stuck-pods")
         try:
             await (
                 finish_once(cache, writer, reconcilers, self._pods, progress)
@@ -143,7 +152,22 @@ class _Controller:
                 else asyncio.Future()
             )
         finally:
-            await self._stop(workers, elector)
+            await self._stop(self._workers, elector)
+
+    def _reconcile_jobs(self, target: Target[Any]) -> Reconciler[Any]:
+        reporter = JobReporter(target.source.kind.name, self._metrics, self._job_metrics)
+        reconciler = ObjectReconciler(
+            target,
+            self._settings.workers,
+            self._cache,
+            self._writer,
+            self._metrics,
+            reporter,
+            self._evictions,
+        )
+        self._reconcilers.append(reconciler)
+        self._workers.append(self._spawn(reconciler.run(), reconciler.name))
+        return reconciler
 
     def _spawn(self, job: Coroutine[None, None, None], name: str) -> asyncio.Task[None]:
         self._background.append(self._tasks.create_task(job, name=name))
@@ -179,6 +203,7 @@ class _Controller:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._events.flush(), _FLUSH)
         self._cache.watches.close()
+        self._cache.heartbeats.close()
         for task in self._background:
             task.cancel()
         await asyncio.wait(self._background)

@@ -1,4 +1,4 @@
-"""Starts a reconciler for a kind of job once a policy takes that kind, so that other policies pay for none."""
+"""Starts a reconciler for a kind of job once a policy takes it, so that other policies pay for none."""
 
 from collections.abc import Callable
 from typing import Any

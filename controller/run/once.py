@@ -40,7 +40,11 @@ async def finish_once(
         await asyncio.sleep(_TICK)
         if progress:
             progress(pods.removals, pods.removals + len(reconcilers[0].writing))
-        idle = cache.lookups.idle and all(reconciler.idle for reconciler in reconcilers)
+        idle = (
+            cache.lookups.idle
+            and not cache.heartbeats.under_way
+            and all(reconciler.idle for reconciler in reconcilers)
+        )
         waits = (
             watches.loading
             or cache.cluster.uncounted

@@ -12,6 +12,7 @@ from controller.kube.client import Client
 from controller.logs import log
 from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.writer import Active, Mode, Writer
+from controller.run.jobs import JobReconcilers
 from controller.run.outage import OutageWatch
 from controller.run.widening import WideningBrake
 from controller.settings import Settings
@@ -38,13 +39,14 @@ class Reloader:
         reconcilers: Sequence[Reconciler[Any]],
         outage: OutageWatch,
         widening: WideningBrake,
+        jobs: JobReconcilers,
         metrics: Metrics,
         notices: Notices,
         first: Fetched,
     ) -> None:
         self._settings, self._where, self._notices = settings, settings.policy, notices
         self._cache, self._writer, self._reconcilers = cache, writer, reconcilers
-        self._outage, self._widening = outage, widening
+        self._outage, self._widening, self._jobs = outage, widening, jobs
         self._last, self._paused = first, bool(first.paused)
         self._swapped, self._refused = asyncio.Event(), False
         self._unjudged = asyncio.Event()
@@ -129,6 +131,7 @@ class Reloader:
         self._swap(activate(self._writer.active.policy, self._settings, paused=self._paused, braked=braked))
         if self._writer.counting:
             self._writer.counting = False
+            self._jobs.recall_last_policy()
             self._outage.assess()  # with what the state record has just said
             self._cache.announce(MayWrite())
 
@@ -152,6 +155,7 @@ class Reloader:
         log(logging.INFO, "policy in force", **fields)
         self._cache.policy_changed(active.policy)
         self._outage.policy_changed(active.policy)
+        self._jobs.policy_changed(active.policy)
         for reconciler in self._reconcilers:
             reconciler.policy_changed()
 

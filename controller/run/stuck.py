@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -53,7 +53,7 @@ class StuckPods:
     ) -> None:
         self._client, self._cluster, self._watches = client, cluster, watches
         self._scopes: Sequence[str | None] = namespaces or (None,)
-        self._nodes: dict[str, Record] = {}  # the lost ones, by key
+        self._nodes: Mapping[str, Record] = {}  # the lost ones, by key
         self._pods: dict[str, Record] = {}  # those of theirs that are being deleted
         help_text = "Pods that are past their deletionTimestamp, by what holds them."
         metrics.tally("podsweep_pods_stuck_terminating", help_text, ("reason", "finalizer"), self._count)

@@ -7,23 +7,26 @@ from collections.abc import Callable
 
 from controller.cache.cache import Cache
 from controller.kube.errors import KubeError
+from controller.kube.reflector import Health
 from controller.logs import log
 from controller.reconcile.state import StateKeeper
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from policies.base.causes import Cause
 from policies.decision.changes import Foresight, braked_reason, widens
-from policies.decision.needs import judged
+from policies.decision.needs import job_sources, judged
 from policies.decision.targets import TARGETS
 from policies.formats.policy.dump import approval, policy_hash
 from policies.formats.state import Braked
-from policies.records.base import Record
+from policies.records.base import Record, Source
+from policies.records.pod import PODS
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
 from policies.store.topics import Braking
 
 _SLICE = 0.02  # of the event loop at a time; far more than judging gets, so that the count comes first
 _RETRY = 0.1
+_LIST_WITHIN = 30.0
 _UNKNOWN = Verdict(Action.KEEP, "")
 
 
@@ -39,16 +42,15 @@ class WideningBrake:
         widened = 0
         if baselines and limit is not None and policy.approve != hashed:
             await self._synced(policy)
-            records = [
-                record for source in judged(policy) for record in cluster.tables[source].records.values()
-            ]
+            records, unlisted = self._listed(judged(policy))
             widened, doubted = await self._count(records, baselines, policy)
-            # An object that cannot be judged yet waits for its own count, and stops no other.
-            while doubted and widened <= limit < widened + len(doubted):
-                self._hold(None, {record.uid for record in doubted})
+            # An object that cannot be judged yet, or a kind, waits for its own count and stops no other.
+            while widened <= limit and (unlisted or limit < widened + len(doubted)):
+                self._hold(None, {record.uid for record in doubted} | {str(each.kind) for each in unlisted})
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
-                more, doubted = await self._count(self._current(doubted), baselines, policy)
+                records, unlisted = self._listed(unlisted)
+                more, doubted = await self._count(self._current(doubted) + records, baselines, policy)
                 widened += more
         if limit is not None and widened > limit:
             self._brake(policy, Braked(hashed, widened))
@@ -69,9 +71,23 @@ class WideningBrake:
                 return [each for found, each in by_hash.items() if found != hashed]
 
     async def _synced(self, policy: Policy) -> None:
-        tables = self._cluster.tables
-        while any(tables[source].doubt for source in judged(policy)):  # noqa: ASYNC110
+        """Waits for the pods, and for each kind of job unless its list fails or drags on."""
+        running, patience = self._cache.watches.running, time.monotonic() + _LIST_WITHIN
+
+        def loading(source: Source[Record]) -> bool:
+            watch = running[source]
+            return watch.sink.state is Health.LOADING and not watch.informer.error
+
+        while self._cluster.pods.doubt or (  # noqa: ASYNC110
+            time.monotonic() < patience and any(map(loading, job_sources(policy)))
+        ):
             await asyncio.sleep(_RETRY / 2)
+
+    def _listed(self, sources: list[Source[Record]]) -> tuple[list[Record], list[Source[Record]]]:
+        """The records, and the kinds of job that are served and cannot be listed yet."""
+        tables = [self._cluster.tables[source] for source in sources]
+        unlisted = [each.source for each in tables if each.doubt and each.served and each.source is not PODS]
+        return [r for each in tables if each.source not in unlisted for r in each.records.values()], unlisted
 
     def _current(self, records: list[Record]) -> list[Record]:
         found = (self._cluster.tables[TARGETS[type(old)].source].records.get(old.key) for old in records)

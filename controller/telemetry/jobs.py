@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from controller.telemetry.events import Events, Subject
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.reporters import Reporter
 from policies.base.causes import Cause
@@ -16,10 +15,15 @@ class JobMetrics:
     def __init__(self, metrics: Metrics) -> None:
         by_rule = "rule", "kind", "namespace"
         self.removed = metrics.counter("podsweep_jobs_removed", "Jobs deleted, with their pods.", *by_rule)
-        self.spared = metrics.counter("podsweep_dry_run_jobs", "Jobs that a dry run or a pause spared.", *by_rule)
+        self.spared = metrics.counter(
+            "podsweep_dry_run_jobs", "Jobs that a dry run or a pause spared.", *by_rule
+        )
         self.held = Counter[tuple[str, ...]]()
         metrics.tally(
-            "podsweep_jobs_held", "Jobs that stay or wait, by reason.", ("rule", "kind", "reason"), lambda: +self.held
+            "podsweep_jobs_held",
+            "Jobs that stay or wait, by reason.",
+            ("rule", "kind", "reason"),
+            lambda: +self.held,
         )
 
 
@@ -51,11 +55,3 @@ class JobReporter(Reporter):
     def named(self, record: Record, verdict: Verdict) -> dict[str, object]:
         pods = len(verdict.together.pods) if verdict.together else None
         return {self.noun: record.key, "kind": self._kind, "pods": pods}
-
-
-def tell_failed(events: Events, pod: Record, verdict: Verdict) -> None:
-    """On the Job, whose own record says only that its deadline was exceeded."""
-    assert verdict.together
-    job = verdict.together.job
-    message = f"Rule {verdict.rule} lowered activeDeadlineSeconds, as pod {pod.name} is stuck: {verdict.reason}"
-    events.emit(Subject("batch/v1", "Job", job.namespace, job.name, job.uid), "JobFailed", message, warning=True)

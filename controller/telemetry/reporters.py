@@ -45,6 +45,10 @@ class Reporter(ABC):
     def budget_refused(self, record: Record, verdict: Verdict, error: Exception) -> None:  # noqa: B027
         """Is told of the first refusal in a row."""
 
+    def named(self, record: Record, verdict: Verdict) -> dict[str, object]:
+        """The object, in an audit line."""
+        return {self.noun: record.key}
+
     def audit(
         self, write: str, record: Record, verdict: Verdict, policy: str, result: str, error: object = None
     ) -> None:
@@ -52,7 +56,7 @@ class Reporter(ABC):
         log(
             logging.INFO if error is None else logging.WARNING,
             write,
-            **{self.noun: record.key},
+            **self.named(record, verdict),
             result=result,
             rule=verdict.rule,
             reason=verdict.reason,
@@ -103,16 +107,20 @@ class PodReporter(Reporter):
 
     def removed(self, record: Record, verdict: Verdict) -> None:
         assert isinstance(record, Pod)
+        if verdict.action is Action.FORCE_DELETE and not verdict.limited:
+            return  # it was told when the pod was set to Failed
         self.removals += 1
         self._removed.labels(verdict.rule, verdict.action, record.namespace).inc()
         # A pod that was due before this process or the pod existed was not late until then.
         self._lateness.observe(time.time() - max(verdict.due or 0.0, self._started, record.created))
-        if record.finished:
+        if verdict.together:
+            self._failed_job(verdict.together.job, record, verdict)
+        elif record.finished and verdict.action is Action.DELETE:
             self._events.deleted_finished(record, verdict.rule or "")
         elif verdict.limited:  # a gang has one Event for all its pods
-            done = "evicted" if verdict.action is Action.EVICT else "deleted"
+            done = verdict.action.done
             message = f"Rule {verdict.rule} {done} this pod: {verdict.reason}"
-            self._events.emit(Subject.pod(record), done.title(), message)
+            self._events.emit(Subject.pod(record), done.title().replace("-", ""), message)
 
     def spared(self, record: Record, verdict: Verdict, policy: str) -> None:
         super().spared(record, verdict, policy)
@@ -121,3 +129,9 @@ class PodReporter(Reporter):
     def budget_refused(self, record: Record, verdict: Verdict, error: Exception) -> None:
         message = f"Rule {verdict.rule} would evict this pod ({verdict.reason}), and keeps trying: {error}"
         self._events.emit(Subject.pod(record), "EvictionRefused", message, warning=True)
+
+    def _failed_job(self, job: Record, pod: Pod, verdict: Verdict) -> None:
+        """The Job's own status says only that its deadline was exceeded."""
+        message = f"Rule {verdict.rule} lowered activeDeadlineSeconds for pod {pod.name}: {verdict.reason}"
+        subject = Subject("batch/v1", "Job", job.namespace, job.name, job.uid)
+        self._events.emit(subject, "JobFailed", message, warning=True)

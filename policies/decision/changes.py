@@ -13,6 +13,7 @@ from policies.gangs.membership import keys_of
 from policies.gangs.record import RECORDS, Stored
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
+from policies.records.jobs import AnyJob
 from policies.records.marks import Markable
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
@@ -53,7 +54,7 @@ def handed_on(
 def _awaits_fetch(view: View) -> bool:
     tables = (view.cluster.tables.get(topic.source) for topic in view.reads if isinstance(topic, Synced))
     syncing = any(table and table.doubt and table.doubt[0] is Cause.SYNCING for table in tables)
-    return syncing or bool(view.missing_sources or view.missing_owners)
+    return syncing or bool(view.missing_sources or view.missing_owners or view.missing_lease)
 
 
 class Foresight:
@@ -81,7 +82,9 @@ class Foresight:
                 return waiting
         verdict = decide(record, view := View(self._cluster), policy, at)
         verdict = handed_on(record, verdict, view, policy, at) or verdict
-        return view if verdict.removal_time is None and _awaits_fetch(view) else verdict
+        # A rule for jobs is often added before the permissions that it needs.
+        unread = verdict.cause is Cause.UNREADABLE and isinstance(record, AnyJob)
+        return view if verdict.removal_time is None and (unread or _awaits_fetch(view)) else verdict
 
     def as_member(self, pod: Record, verdict: Verdict) -> Verdict:
         """`verdict` goes by the gang's stored record, whose due time another policy may have set."""

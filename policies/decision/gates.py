@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from policies.base.causes import Cause, Doubt
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
+from policies.records.jobs import AnyJob
 from policies.spec.needs import Need
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
@@ -25,7 +26,8 @@ class Gate(NamedTuple):
 
 def _widening(case: Case[Any], _due: float) -> Hold | None:
     cluster = case.view.cluster
-    if not (cluster.widening or case.record.uid in cluster.uncounted):
+    kind = str(case.record.kind) if isinstance(case.record, AnyJob) else None
+    if not (cluster.widening or case.record.uid in cluster.uncounted or kind in cluster.uncounted):
         return None
     case.view.reads.append(Braking(Cause.WIDENING))
     return Hold(Cause.WIDENING, cluster.widening or "the widening brake has yet to count it")

@@ -1,4 +1,4 @@
-"""Writes that take several pods at once: deleting a job, and failing one. Each pod's own verdict must agree."""
+"""Writes that take several pods at once: deleting a job, and failing one. Each pod's verdict must agree."""
 
 from collections.abc import Callable, Iterator
 

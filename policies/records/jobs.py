@@ -3,17 +3,28 @@
 Their own sources, so that a policy which only asks whether an owner is done caches none of this.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import ClassVar, Literal
 
 import msgspec
 
 from policies.base.times import Timestamp, seconds
-from policies.records.base import Json, Kind, Meta, Object, Record, Source, Wire, WireCondition, share
+from policies.records.base import (
+    Json,
+    Kind,
+    Meta,
+    Object,
+    OwnerRef,
+    Record,
+    Source,
+    Wire,
+    WireCondition,
+    share,
+)
 from policies.records.core import CRON_JOB, JOB, JOB_CONTROLLER
 from policies.records.kubeflow import TRAINING_JOBS
-from policies.records.marks import Markable, split_mark
+from policies.records.marks import Mark, Markable, split_mark
 from policies.records.workflow import COMPLETED, ENDED_PHASES, WORKFLOW, WORKFLOW_LABEL
 
 Outcome = Literal["succeeded", "failed"]
@@ -46,7 +57,23 @@ class WholeWorkflow(AnyJob, frozen=True, gc=False):
     kind = WORKFLOW
 
 
-def _markable(meta: Meta) -> tuple:  # type: ignore[type-arg]
+_Fields = tuple[
+    str,
+    str,
+    str,
+    str,
+    bool,
+    tuple[OwnerRef, ...],
+    Mapping[str, str],
+    Mapping[str, str],
+    Mark | None,
+    tuple[str, ...],
+    float,
+]
+
+
+def _markable(meta: Meta) -> _Fields:
+    """The fields of `Markable`."""
     created = seconds(meta.creation_timestamp)
     if created is None:
         raise ValueError("it has no creationTimestamp")
@@ -54,7 +81,7 @@ def _markable(meta: Meta) -> tuple:  # type: ignore[type-arg]
 
 
 class _Selector(Wire):
-    match_labels: dict[str, str] = {}
+    match_labels: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class _JobSpec(Wire):
@@ -127,7 +154,7 @@ class _TrainingJob(Object):
 
 def _parse_training_job(record: type[AnyJob], raw: Json) -> AnyJob:
     wire, job = msgspec.json.decode(raw, type=_TrainingJob), TRAINING_JOBS[record.kind].parse(raw)
-    # With both conditions, it may have gone on to succeed, or not. Failures are the ones that are kept longer.
+    # With both conditions, it counts as failed: those are the ones that people keep longer.
     failed = "Failed" in (wire.status or _Status()).holding()
     return record(
         *_markable(wire.metadata),

@@ -1,6 +1,5 @@
 """`jobs` deletes finished Jobs, Workflows and training jobs. `decision/together.py` then asks their pods."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 

@@ -4,6 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from policies.records.base import Record
+from policies.records.jobs import AnyJob
 
 
 class Advice(NamedTuple):
@@ -12,4 +13,5 @@ class Advice(NamedTuple):
 
 
 def kubectl(verb: str, pod: Record, change: str) -> str:
-    return shlex.join(("kubectl", verb, "pod", "-n", pod.namespace, pod.name, change))
+    kind = str(pod.kind).lower() if isinstance(pod, AnyJob) else "pod"
+    return shlex.join(("kubectl", verb, kind, "-n", pod.namespace, pod.name, change))

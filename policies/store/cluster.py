@@ -56,7 +56,7 @@ class Cluster:
         self.widening: str | None = None  # why the widening brake holds everything
         self.uncounted: set[str] = (
             set()
-        )  # UIDs that it holds until it can tell what the new policy does to them
+        )  # UIDs, and kinds of job, that it holds until it can tell what the new policy does to them
         self.heartbeats: dict[str, Heartbeat] = {}  # by node, for the silent ones that were asked about
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`

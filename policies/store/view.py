@@ -14,7 +14,17 @@ from policies.records.leases import Heartbeat
 from policies.store.cluster import Cluster, EvictionHistory, Outage
 from policies.store.ranking import Ranking
 from policies.store.table import Index, Table
-from policies.store.topics import Braking, Bucket, Identified, LastEviction, Named, NodeLease, Rank, Synced, Topic
+from policies.store.topics import (
+    Braking,
+    Bucket,
+    Identified,
+    LastEviction,
+    Named,
+    NodeLease,
+    Rank,
+    Synced,
+    Topic,
+)
 
 R = TypeVar("R", bound=Record)
 

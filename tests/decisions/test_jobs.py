@@ -69,7 +69,11 @@ def test_a_finished_job_is_due_from_its_end_under_the_rule_for_its_outcome(manif
 
 def test_it_is_labelled_before_it_is_deleted_and_loses_the_label_without_its_rule():
     with_label = marked(job(), NOW - 5, "old")
-    assert [judge(job()).write, judge(with_label).write, judge(with_label, rules=()).write] == [MARK, DELETE, UNMARK]
+    assert [judge(job()).write, judge(with_label).write, judge(with_label, rules=()).write] == [
+        MARK,
+        DELETE,
+        UNMARK,
+    ]
 
 
 def test_only_jobs_are_taken_by_default():
@@ -84,7 +88,10 @@ def test_only_jobs_are_taken_by_default():
         (job(owner=objects.owner_ref(owner("v1", "ConfigMap"), controller=False)), Cause.OWNED),
         (job(finalizers=["example.com/report"]), Cause.OWNER_NOT_DONE),
         (workflow(finalizers=["workflows.argoproj.io/artifact-gc"]), Cause.OWNER_NOT_DONE),
-        (workflow(labels={"workflows.argoproj.io/workflow-archiving-status": "Pending"}), Cause.OWNER_NOT_DONE),
+        (
+            workflow(labels={"workflows.argoproj.io/workflow-archiving-status": "Pending"}),
+            Cause.OWNER_NOT_DONE,
+        ),
         (workflow(labels={"workflows.argoproj.io/workflow-archiving-status": "Archived"}), None),
         (job(labels=KEEP), Cause.UNTOUCHABLE),
         (job(annotations={"podsweep.io/ttl": "soon"}), Cause.MALFORMED),
@@ -111,7 +118,9 @@ def test_a_managed_job_stays_unless_a_cron_job_made_it(metadata):
     assert judge(job(owner=cron, **metadata), cron).write is MARK
 
 
-@pytest.mark.parametrize(("last_run", "active", "goes"), [(0, False, True), (0, True, False), (-60, False, False)])
+@pytest.mark.parametrize(
+    ("last_run", "active", "goes"), [(0, False, True), (0, True, False), (-60, False, False)]
+)
 @pytest.mark.parametrize("argo", [False, True])
 def test_a_run_stays_until_its_schedule_has_stored_its_start_and_its_end(last_run, active, goes, argo):
     at = int(NOW - DAY) // 60 * 60
@@ -152,11 +161,15 @@ def test_a_job_stays_while_one_of_its_pods_does(keys, rule, why):
 
 def test_a_job_is_due_no_sooner_than_its_pods_under_their_own_rule():
     whole = job()
-    found = judge(whole, pod(phase="Failed", owner=whole, ended=ENDED), rules=[OLD, {"finished": {"after": "7d"}}])
+    found = judge(
+        whole, pod(phase="Failed", owner=whole, ended=ENDED), rules=[OLD, {"finished": {"after": "7d"}}]
+    )
     assert found.due == ENDED + 7 * DAY
 
 
-@pytest.mark.parametrize(("keys", "goes"), [({}, True), ({"labels": KEEP}, False), ({"phase": "Running"}, False)])
+@pytest.mark.parametrize(
+    ("keys", "goes"), [({}, True), ({"labels": KEEP}, False), ({"phase": "Running"}, False)]
+)
 def test_the_pods_of_a_launcher_job_count_as_the_training_jobs_own(keys, goes):
     whole = training("Succeeded", kind="MPIJob")
     launcher = job("launcher", owner=whole)

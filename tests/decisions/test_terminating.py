@@ -41,14 +41,19 @@ def lease(renewed, **metadata):
 def test_it_is_labelled_then_set_to_failed_then_deleted_and_counts_once():
     steps = leaving(), labelled(), labelled(phase="Failed", reason=FORCED)
     found = [verdict(each, policy(RULE), LOST) for each in steps]
-    assert [(each.write, each.limited) for each in found] == [(MARK, True), (SET_FAILED, True), (FORCE_DELETE, False)]
+    assert [(each.write, each.limited) for each in found] == [
+        (MARK, True),
+        (SET_FAILED, True),
+        (FORCE_DELETE, False),
+    ]
     assert {each.action for each in found} == {Action.FORCE_DELETE}
     draws = policy(RULE).limits.drawn_on(Action.FORCE_DELETE, "default", ["node-1"])
     assert [(draw.bucket[0], draw.allowed) for draw in draws] == [("evict", 30)]
 
 
 @pytest.mark.parametrize(
-    ("overdue", "silent", "renewed"), [(10, HOUR, HOUR + 50), (HOUR, 10, 60), (HOUR, 20, 20), (-30, HOUR, HOUR)]
+    ("overdue", "silent", "renewed"),
+    [(10, HOUR, HOUR + 50), (HOUR, 10, 60), (HOUR, 20, 20), (-30, HOUR, HOUR)],
 )
 def test_the_wait_runs_from_the_last_sign_of_life(overdue, silent, renewed):
     node = stored(jobs.lost_node("node-1", NOW - silent))
@@ -113,7 +118,10 @@ def test_a_pod_that_is_not_being_deleted_is_never_claimed():
 def test_an_outcome_of_its_own_waits_for_its_owner_and_one_that_podsweep_gave_does_not():
     rule, keys = policy(RULE | {"unprotect": ["activeOwner"]}), {"owner": RUNNING_JOB, "finalizers": TRACKED}
     assert verdict(labelled(phase="Succeeded", **keys), rule, LOST, RUNNING_JOB).cause is Cause.OWNER_NOT_DONE
-    assert verdict(labelled(phase="Failed", reason=FORCED, **keys), rule, LOST, RUNNING_JOB).write is FORCE_DELETE
+    assert (
+        verdict(labelled(phase="Failed", reason=FORCED, **keys), rule, LOST, RUNNING_JOB).write
+        is FORCE_DELETE
+    )
 
 
 def test_it_takes_no_finalizer_off():
@@ -121,7 +129,9 @@ def test_it_takes_no_finalizer_off():
     assert found.write is FORCE_DELETE
 
 
-@pytest.mark.parametrize(("until", "cause"), [(math.inf, Cause.OUTAGE), (NOW - 899, Cause.OUTAGE), (NOW - 901, None)])
+@pytest.mark.parametrize(
+    ("until", "cause"), [(math.inf, Cause.OUTAGE), (NOW - 899, Cause.OUTAGE), (NOW - 901, None)]
+)
 def test_an_outage_holds_it_and_its_wait_then_starts_afresh(until, cause):
     world = World(REPLICA_SET, LOST)
     world.cluster.outage = Outage(until)

@@ -44,8 +44,12 @@ def test_a_job_that_cannot_pull_fails_and_frees_its_cron_job_while_one_at_work_i
 
         path = f"{admin.collection('batch/v1', 'Job', scene.ns)}/{first['name']}"
         eventually(
-            lambda: ("Failed", "DeadlineExceeded")
-            in [(each["type"], each["reason"]) for each in admin.get(path)["status"].get("conditions", ())]
+            lambda: (
+                ("Failed", "DeadlineExceeded")
+                in [
+                    (each["type"], each["reason"]) for each in admin.get(path)["status"].get("conditions", ())
+                ]
+            )
         )
         eventually(lambda: len(admin.list(admin.collection("batch/v1", "Job", scene.ns))) == 3)
         assert run.metric("podsweep_pods_held", reason="whole-job") >= 1
@@ -89,10 +93,16 @@ def test_plan_check_a_dry_run_and_the_limit_all_know_of_it(scene):
 
 def test_explain_recognises_a_job_that_a_sidecar_keeps_alive(scene):
     job = scene.admin.create(jobs.job("job", scene.ns, outcome=None, spec={"parallelism": 0}))
-    spec = {"restartPolicy": "Never", "containers": [{"name": name, "image": "app"} for name in ("main", "proxy")]}
+    spec = {
+        "restartPolicy": "Never",
+        "containers": [{"name": name, "image": "app"} for name in ("main", "proxy")],
+    }
     pod = scene.manifest("pod", phase="Running", owner=job, spec=spec)
     ended = {"exitCode": 0, "reason": "Completed", "finishedAt": objects.timestamp(time.time() - 60)}
     pod["status"]["containerStatuses"][0] |= {"state": {"terminated": ended}, "ready": False}
     scene.admin.create(pod)
     explained = " ".join(scene.podsweep.call("explain", "pod", "-n", scene.ns).stdout.split())
-    assert ("an eviction would run the work again" in explained, "native sidecar" in explained) == (True, True)
+    assert ("an eviction would run the work again" in explained, "native sidecar" in explained) == (
+        True,
+        True,
+    )

@@ -47,7 +47,10 @@ def test_a_finished_job_goes_with_its_pods_and_its_cron_job_does_not_run_it_agai
         consistently(lambda: not left(scene), 1.5)
     assert len(scene.audit.writes("operator", namespace=scene.ns, resource="jobs", verb="create")) == 1
     assert "lastSuccessfulTime" in scene.admin.get(cron)["status"]
-    assert [each.verb for each in scene.audit.writes(namespace=scene.ns, resource="jobs")] == ["patch", "delete"]
+    assert [each.verb for each in scene.audit.writes(namespace=scene.ns, resource="jobs")] == [
+        "patch",
+        "delete",
+    ]
     assert scene.entries() == []
 
 
@@ -72,7 +75,9 @@ def test_a_job_recreated_under_its_name_while_the_delete_is_on_its_way_survives(
     assert left(scene)["job"]["uid"] == new["metadata"]["uid"]
 
 
-def test_a_workflow_retried_while_the_delete_is_on_its_way_survives_and_loses_its_label(scene, proxy, no_margin):
+def test_a_workflow_retried_while_the_delete_is_on_its_way_survives_and_loses_its_label(
+    scene, proxy, no_margin
+):
     flow = complete_workflow(scene)
     with proxy.stall("DELETE", "/workflows/flow") as delete:
         run = scene.start(policy(BOTH), kubeconfig=proxy.kubeconfig(), env=no_margin)
@@ -125,7 +130,10 @@ def test_plan_explain_check_a_dry_run_the_limit_and_unmark_all_know_of_jobs(scen
 def test_the_widening_brake_counts_jobs_as_plan_does(scene):
     for name in "abc":
         scene.pod(name, owner=finished(scene, name))
-    old, new = policy({"finished": {"after": 0, "reasons": ["Evicted"]}}), policy(RULE, brakes={"widening": 2})
+    old, new = (
+        policy({"finished": {"after": 0, "reasons": ["Evicted"]}}),
+        policy(RULE, brakes={"widening": 2}),
+    )
     run = scene.start(old)
     eventually(lambda: scene.admin.find("/api/v1/namespaces/default/configmaps/podsweep-state"))
     run.set_policy(new)

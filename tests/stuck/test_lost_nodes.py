@@ -104,7 +104,9 @@ def test_a_jobs_pod_on_a_lost_node_is_replaced_and_what_must_have_no_twin_stays(
         staying = {"db-0", "with-claim", "on-unready"}
 
         eventually(lambda: not of_jobs & present(scene))
-        eventually(lambda: {name.split("-")[0] for name in scene.names()} == {"failed", "terminatingorfailed"})
+        eventually(
+            lambda: {name.split("-")[0] for name in scene.names()} == {"failed", "terminatingorfailed"}
+        )
     assert (forced(scene), staying <= present(scene)) == (of_jobs, True)
     assert run.metric("podsweep_pods_removed_total", action="force-delete") == 2
     assert run.metric("podsweep_pods_stuck_terminating", reason="lost-node") == 2

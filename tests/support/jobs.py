@@ -12,7 +12,9 @@ def finished_status(outcome="Complete", ended=None):
     at = objects.timestamp(time.time() - 7200 if ended is None else ended)
     target = "SuccessCriteriaMet" if outcome == "Complete" else "FailureTarget"
     conditions = [objects.condition(kind, True, at) for kind in (target, outcome)]
-    return {"startTime": at, "conditions": conditions} | ({"completionTime": at} if outcome == "Complete" else {})
+    return {"startTime": at, "conditions": conditions} | (
+        {"completionTime": at} if outcome == "Complete" else {}
+    )
 
 
 def job(name, namespace="default", *, outcome="Complete", ended=None, spec=None, status=None, **metadata):

@@ -14,9 +14,10 @@ from policies.base.causes import Cause
 from policies.base.names import MARKED
 from policies.base.times import format_time
 from policies.base.words import counted, relative
+from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.policy import Policy
-from policies.spec.verdict import Action, Skip, Verdict
+from policies.spec.verdict import Skip, Verdict
 
 
 def _moment(instant: float, at: float) -> str:
@@ -26,7 +27,7 @@ def _moment(instant: float, at: float) -> str:
 
 
 def _headline(key: str, verdict: Verdict, at: float) -> tuple[str, str]:
-    due, done = verdict.removal_time, "evicted" if verdict.action is Action.EVICT else "deleted"
+    due, done = verdict.removal_time, verdict.action.done
     if verdict.cause is Cause.TERMINATING:
         return f"{key} is already being deleted.", "yellow"
     if due is None:
@@ -47,7 +48,7 @@ def _state(pod: Pod) -> str:
     return ", ".join([*facts, f"on {pod.node}" if pod.node else "on no node"])
 
 
-def _label(pod: Pod, name: str) -> str:
+def _label(pod: Markable, name: str) -> str:
     mark = pod.mark
     if mark is None:
         return "none"
@@ -57,7 +58,7 @@ def _label(pod: Pod, name: str) -> str:
 
 
 def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> Iterator[tuple[str, str]]:
-    pod, verdict, _, gangs, first = explanation
+    pod, verdict, _, gangs, first, _ = explanation
     yield "Why", verdict.reason
     if verdict.rule:
         yield "Rule", verdict.rule
@@ -76,6 +77,7 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
         yield "State", _state(pod)
         if pod.finished and pod.ended:
             yield "Ended", _moment(pod.ended, at)
+    if isinstance(pod, Markable):
         yield "Label", _label(pod, name)
     for gang in gangs:
         yield "Gang", f"{gang.name} is {phrases.gang_status(gang, at)}"
@@ -98,7 +100,7 @@ def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tu
 def print_explanation(
     explanation: Explanation, chosen: Chosen, at: float, name: str, brakes: BrakeStatus
 ) -> None:
-    screen, (pod, verdict, trace, _, _) = Screen(), explanation
+    screen, (pod, verdict, trace, _, _, stuck) = Screen(), explanation
     screen.text(*_headline(pod.key, verdict, at))
     if chosen.paused:
         screen.text(PAUSED, "yellow")
@@ -111,7 +113,7 @@ def print_explanation(
         screen.table(
             [Column(), Column(style="cyan"), Column()], list(_answers(explanation, chosen.policy, at))
         )
-    if isinstance(pod, Pod) and (advice := list(advise(pod, verdict, trace))):
+    if isinstance(pod, Markable) and (advice := list(advise(pod, verdict, trace, stuck))):
         screen.heading("What to change")
         for text, example in advice:
             screen.text(text, indent=2)
