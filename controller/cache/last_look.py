@@ -1,4 +1,4 @@
-"""Reads afresh what a write depends on and cannot name in its preconditions: a node's Lease, a job's pods."""
+"""Reads afresh what a write depends on and cannot name in its preconditions: a node, a job's pods."""
 
 import asyncio
 import time
@@ -8,8 +8,10 @@ from controller.cache.heartbeats import Heartbeats
 from controller.cache.owners import read_identity
 from controller.kube.client import Client
 from controller.kube.listing import Query, list_pages
-from controller.kube.resources import PODS
+from controller.kube.resources import NODES, PODS
+from policies.records import core
 from policies.records.base import Record, decode_object
+from policies.records.core import Node
 from policies.records.jobs import BatchJob
 from policies.records.pod import Pod
 from policies.spec.verdict import Action, Together, Verdict
@@ -46,12 +48,22 @@ class LastLook:
         began = time.time()
         while (known := self._cluster.heartbeats.get(record.node)) is None or known.asked < began:
             await asyncio.shield(self._heartbeats.ask(record.node))
-        return True
+        stored, cached = await read_identity(self._client, NODES, "", record.node), self._node_of(record)
+        return bool(
+            stored and cached and (stored.uid, stored.resource_version) == (cached.uid, cached.version)
+        )
 
-    def stands(self, verdict: Verdict) -> bool:
-        """Whether the pods that go with the write are still as they were judged."""
+    def stands(self, record: Record, verdict: Verdict) -> bool:
+        """Whether the node is still silent, or the pods that go with the write are as they were judged."""
+        if isinstance(record, Pod) and verdict.action is Action.FORCE_DELETE:
+            node = self._node_of(record)
+            return isinstance(node, Node) and node.silent
         cached = self._cluster.pods.records
         return not verdict.together or all(cached.get(pod.key, pod) is pod for pod in verdict.together.pods)
+
+    def _node_of(self, pod: Pod) -> Record | None:
+        nodes = self._cluster.tables.get(core.NODES)
+        return nodes.records.get(f"/{pod.node}") if nodes else None
 
     async def _pods_are_current(self, together: Together) -> bool:
         job, pods = together

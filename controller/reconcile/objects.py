@@ -245,7 +245,7 @@ class ObjectReconciler(Reconciler[str]):
         """Whether the object and its owners are still the ones judged. A request can wait to go out."""
         record, verdict, view, _, attempts = decision
         tables, confirmations = self._cluster.tables, self._cache.confirmations
-        unchanged = self._cached(record.key) is record and self._cache.last_look.stands(verdict)
+        unchanged = self._cached(record.key) is record and self._cache.last_look.stands(record, verdict)
         return unchanged and all(
             source in tables
             and tables[source].records.get(owner.key) is owner

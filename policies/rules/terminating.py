@@ -57,7 +57,6 @@ class Terminating(RuleKind[Pod], Section, frozen=True, kw_only=True):
         )
         if start + self.after <= now:  # an earlier read does not show that the silence has lasted
             view.heartbeat(pod.node, since=start + self.after)
-        view.to_confirm.append((NODES, node))
         reason = f"stuck Terminating on the lost node {pod.node}"
         # The first of its two writes has been counted.
         return Removal(FORCE_DELETE, reason, Wait(self.after, start, clock), limited=not was_set_failed(pod))

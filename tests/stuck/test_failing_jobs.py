@@ -20,9 +20,9 @@ def patched(scene):
 
 
 def stuck_job(scene, name, pods=1):
-    """Kubernetes' controller leaves these pods alone, as its selector does not match them."""
-    job = scene.admin.create(jobs.job(name, scene.ns, outcome=None, spec={"parallelism": 0}))
-    return [scene.pod(f"{name}-{n}", owner=job, **CANNOT_PULL) for n in range(pods)]
+    job = scene.admin.create(jobs.job(name, scene.ns, outcome=None))
+    labels = job["spec"]["selector"]["matchLabels"]
+    return [scene.pod(f"{name}-{n}", owner=job, labels=labels, **CANNOT_PULL) for n in range(pods)]
 
 
 @pytest.mark.usefixtures("controllers")
@@ -69,8 +69,7 @@ def test_a_sibling_that_the_watch_has_yet_to_show_at_work_saves_the_job(scene, p
         if change == "starts":
             scene.admin.patch_status(second, objects.pod_status())
         else:
-            labels = {"batch.kubernetes.io/controller-uid": owner["uid"]}
-            scene.pod("new", phase="Running", owner=owner, labels=labels)
+            scene.pod("new", phase="Running", owner=owner, labels=first["metadata"]["labels"])
         consistently(lambda: patched(scene) == [], 3.5)
 
 
@@ -92,7 +91,7 @@ def test_plan_check_a_dry_run_and_the_limit_all_know_of_it(scene):
 
 
 def test_explain_recognises_a_job_that_a_sidecar_keeps_alive(scene):
-    job = scene.admin.create(jobs.job("job", scene.ns, outcome=None, spec={"parallelism": 0}))
+    job = scene.admin.create(jobs.job("job", scene.ns, outcome=None))
     spec = {
         "restartPolicy": "Never",
         "containers": [{"name": name, "image": "app"} for name in ("main", "proxy")],

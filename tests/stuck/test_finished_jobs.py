@@ -22,8 +22,7 @@ def left(scene, api_version="batch/v1", kind="Job"):
 
 
 def finished(scene, name="job", **keys):
-    """Kubernetes' controller, if it runs, leaves it alone."""
-    return scene.admin.create(jobs.job(name, scene.ns, spec={"managedBy": "example.com/test"}, **keys))
+    return scene.admin.create(jobs.job(name, scene.ns, **keys))
 
 
 def complete_workflow(scene):

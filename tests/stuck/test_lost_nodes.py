@@ -116,15 +116,16 @@ def test_a_jobs_pod_on_a_lost_node_is_replaced_and_what_must_have_no_twin_stays(
 def test_it_is_labelled_failed_and_deleted_by_uid_within_the_limit_on_evictions(scene):
     lose(scene.admin, "lost")
     for name in "abc":
-        stick(scene, name, finalizers=["example.com/own"] * (name == "a"))
+        stick(scene, name, finalizers=["example.com/own"])
     time.sleep(2)
     rules = policy(RULE, limits={"evictions": {"total": 2}})
     scene.once(rules, "--dry-run")
     assert scene.entries() == []
     for _ in range(2):  # the second run gets no fresh allowance
-        scene.once(rules, "--workers", "1")
-    assert (forced(scene), present(scene)) == ({"a", "b"}, {"a", "c"})
-    _, failing, deleting = scene.entries("b")
+        scene.once(rules)
+    one, _ = forced(scene)
+    assert [pod["metadata"]["finalizers"] for pod in scene.admin.pods(scene.ns)] == [["example.com/own"]] * 3
+    _, failing, deleting = scene.entries(one)[:3]
     assert (failing.subresource, deleting.body["gracePeriodSeconds"]) == ("status", 0)
     assert deleting.body["preconditions"].keys() == {"uid", "resourceVersion"}
     assert scene.audit.requests(resource="leases", verb="watch", namespace="kube-node-lease") == []
@@ -135,9 +136,9 @@ def test_a_node_that_returns_at_the_last_moment_keeps_its_pods(scene, proxy, sig
     """The pod is due and waits only for its label. The watch of nodes says nothing."""
     lose(scene.admin, "lost")
     stick(scene, "web")
-    time.sleep(5)
+    time.sleep(4)
     with proxy.stall_reply("PATCH", "/pods/web") as label, proxy.hold_events("/pods"):
-        scene.start(policy({"terminating": {"after": "4s"}}), kubeconfig=proxy.kubeconfig())
+        scene.start(policy({"terminating": {"after": "3s"}}), kubeconfig=proxy.kubeconfig())
         eventually(lambda: label.hits)
         proxy.hold_events("/nodes")
         renew(scene.admin, "lost") if sign == "lease" else report(scene.admin, "lost")
