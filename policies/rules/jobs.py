@@ -1,5 +1,6 @@
 """`jobs` deletes finished Jobs, Workflows and training jobs. `decision/together.py` then asks their pods."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from policies.spec.keys import Duration, Section, doc
 from policies.spec.policy import Rule
 from policies.spec.problems import Problems, empty_keys
 from policies.spec.rule_kind import Case, Pods, RuleKind, Traits, varying
+from policies.spec.scope import covers_owners
 from policies.spec.verdict import Answer, Hold, Removal, Skip, Wait
 from policies.spec.writes import DELETE
 from policies.store.view import View
@@ -105,6 +107,11 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
         ):
             if value is not None:
                 yield (key,), f"`{key}` is about pods, and a `jobs` rule selects jobs; use a `keep` rule"
+
+    def contradictions(self, rule: Rule) -> Iterable[str]:
+        schedules = [source.kind for source in SCHEDULES.values()]
+        if rule.owner_kinds and rule.owner_kinds.include and not covers_owners(rule.owner_kinds, schedules):
+            yield "its `ownerKinds` selects by the job's owner, and only a CronJob's or CronWorkflow's jobs go"
 
     def shadowed_by(self, earlier: RuleKind[Any]) -> bool:
         if not isinstance(earlier, Jobs):

@@ -269,3 +269,8 @@ def test_other_pods_are_left_to_later_rules():
 def test_a_key_that_would_not_do_what_it_says_is_refused(rule, problem):
     with pytest.raises(PolicyError, match=problem):
         policy(rule)
+
+
+def test_a_jobs_rule_that_selects_the_owners_of_pods_is_warned_of():
+    assert warnings(policy(OLD | {"ownerKinds": {"include": ["CronJob"]}})) == []
+    assert "selects by the job's owner" in warnings(policy(OLD | {"ownerKinds": {"include": ["Job"]}}))[0]

@@ -145,7 +145,7 @@ def test_the_chart_covers_every_built_in_kind_that_the_controller_can_read():
     sources = [value for value in values if isinstance(value, Source)]
     kinds = {tuple(source.kind) for source in sources if source.kind.name != "ConfigMap"}
     kinds |= {(entry.group, entry.kind) for entry in BUILT_IN if entry.kind}
-    assert granted(render()).keys() == {resource_of(*kind) for kind in kinds}
+    assert granted(render(rbac={"jobs": True})).keys() == {resource_of(*kind) for kind in kinds}
 
 
 def test_a_namespaced_release_has_a_cluster_role_only_with_cluster_reads():

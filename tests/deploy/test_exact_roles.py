@@ -12,6 +12,7 @@ from policies.owners.openshift import DEPLOYER_FOR
 from policies.rules.registry import RULE_KINDS
 from tests.deploy import every_rule
 from tests.deploy.chart import policy_text
+from tests.deploy.test_wider_powers import WIDER
 from tests.gangs.workloads import UNSCHEDULED, WORKLOAD_1, Grove, Trio, add_pod, ten_pods
 from tests.run.scene import EAGER
 from tests.support import objects
@@ -137,7 +138,8 @@ CASES = {
 
 
 def test_there_is_a_case_for_every_kind_of_rule_and_of_gang():
-    assert {key for case in CASES.values() for rule in case.rules for key in rule} >= RULE_KINDS.keys()
+    rules = [*(rule for case in CASES.values() for rule in case.rules), *WIDER]
+    assert {key for rule in rules for key in rule} >= RULE_KINDS.keys()
     assert CASES.keys() >= ADAPTERS.keys()
 
 

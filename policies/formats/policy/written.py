@@ -8,9 +8,14 @@ from policies.rules.registry import RULE_KINDS
 from policies.spec.keys import Section, doc
 from policies.spec.policy import Policy, PolicyKeys, Rule, RuleKeys
 from policies.spec.problems import Problems
+from policies.spec.writes import FORCE_DELETE
 
 _KINDS = [
-    (key, Annotated[kind | None, doc(kind.traits.doc, may_be_blank=True)], None)
+    (
+        key,
+        Annotated[kind | None, doc(kind.traits.doc, may_be_blank=kind.traits.removal is not FORCE_DELETE)],
+        None,
+    )
     for key, kind in RULE_KINDS.items()
 ]
 WrittenRule: Any = msgspec.defstruct("WrittenRule", _KINDS, bases=(RuleKeys,), kw_only=True)
