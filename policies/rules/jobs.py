@@ -111,7 +111,7 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
     def contradictions(self, rule: Rule) -> Iterable[str]:
         schedules = [source.kind for source in SCHEDULES.values()]
         if rule.owner_kinds and rule.owner_kinds.include and not covers_owners(rule.owner_kinds, schedules):
-            yield "its `ownerKinds` selects by the job's owner, and only a CronJob's or CronWorkflow's jobs go"
+            yield "its `ownerKinds` selects by the job's owner, and only CronJobs' and CronWorkflows' go"
 
     def shadowed_by(self, earlier: RuleKind[Any]) -> bool:
         if not isinstance(earlier, Jobs):
