@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from controller.cache.cache import Cache
-from controller.install.permissions import Install, missing, permissions
+from controller.install.permissions import Install, Permission, missing, permissions
 from controller.install.policy_source import Fetched, read_policy_bytes
 from controller.kube.client import Client, connect
 from controller.kube.errors import KubeError
@@ -65,12 +65,18 @@ async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetc
 
 
 async def _require_permissions(client: Client, install: Install) -> None:
-    """Any other that is missing only holds some pods."""
-    essential = (each for each, need in permissions(install).items() if need.severity is Severity.FAILS)
-    if lacking := await missing(client, essential):
-        raise Failure(
-            f"missing permission to {', '.join(map(str, lacking))}; `podsweep check` lists all that is needed"
-        )
+    """Any other that is missing only holds some pods, as do these while another namespace has them all."""
+
+    def essential(part: Install) -> list[Permission]:
+        return [each for each, need in permissions(part).items() if need.severity is Severity.FAILS]
+
+    if lacking := await missing(client, essential(install)):
+        names, absent = ", ".join(map(str, lacking)), set(lacking)
+        if not any(
+            absent.isdisjoint(essential(install._replace(namespaces=[each]))) for each in install.namespaces
+        ):
+            raise Failure(f"missing permission to {names}; `podsweep check` lists all that is needed")
+        log(logging.WARNING, "some namespaces lack permissions", missing=names)
 
 
 def _subject(settings: Settings, client: Client) -> Subject:
@@ -93,14 +99,17 @@ class _Controller:
         self._background: list[asyncio.Task[None]] = []
 
         cluster = Cluster(settings.name, self._state_namespace)
-        self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, metrics.queue("owners"))
+        lookups = metrics.queue("owners", lambda missing: missing.namespace)
+        self._cache = cache = Cache(client, cluster, settings.namespaces, tasks, lookups)
         self._events = events = Events(client, self._identity, gather_for=60.0 if settings.once else 1.0)
         self._notices = notices = Notices(events, _subject(settings, client))
         quota, report = new_quota(), partial(notices.warn, "state record", "StateRecord")
         self._state = StateKeeper(
             client, cluster, quota, lambda: writer.active.policy.limits, cache.announce, report
         )
-        self._writer = writer = Writer(client, active, settings.qps, cache.is_synced_for, quota, self._state)
+        self._writer = writer = Writer(
+            client, active, settings.qps, settings.workers, cache.is_synced_for, quota, self._state
+        )
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
         self._evictions, self._job_metrics = evictions, JobMetrics(metrics)
         self._workers: list[asyncio.Task[None]] = []
@@ -119,7 +128,7 @@ class _Controller:
 
         alive, ready = (
             partial(health.stuck, self._metrics),
-            partial(health.unready, self._cache.cluster, self._writer),
+            partial(health.unready, self._cache.watches.running, self._writer),
         )
         try:
             await stack.enter_async_context(serve(address, self._metrics.registry, alive, ready))

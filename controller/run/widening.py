@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
 from controller.cache.cache import Cache
 from controller.kube.errors import KubeError
-from controller.kube.reflector import Health
 from controller.logs import log
 from controller.reconcile.state import StateKeeper
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from policies.base.causes import Cause
 from policies.decision.changes import Foresight, braked_reason, widens
+from policies.decision.gates import part_name, parts_of
 from policies.decision.needs import job_sources, judged
 from policies.decision.targets import TARGETS
 from policies.formats.policy.dump import approval, policy_hash
@@ -27,6 +27,7 @@ from policies.store.topics import Braking
 _SLICE = 0.02  # of the event loop at a time; far more than judging gets, so that the count comes first
 _RETRY = 0.1
 _LIST_WITHIN = 30.0
+_NONE: Set[str] = frozenset()
 _UNKNOWN = Verdict(Action.KEEP, "")
 
 
@@ -42,15 +43,21 @@ class WideningBrake:
         widened = 0
         if baselines and limit is not None and policy.approve != hashed:
             await self._synced(policy)
-            records, unlisted = self._listed(judged(policy))
-            widened, doubted = await self._count(records, baselines, policy)
-            # An object that cannot be judged yet, or a kind, waits for its own count and stops no other.
-            while widened <= limit and (unlisted or limit < widened + len(doubted)):
-                self._hold(None, {record.uid for record in doubted} | {str(each.kind) for each in unlisted})
+            unseen, unlisted = self._unseen(), self._unlisted(policy)
+            widened, doubted = await self._count(self._records(policy, unseen | unlisted), baselines, policy)
+            # An object, a namespace or a kind of job that cannot be judged yet waits for its own count, and
+            # stops no other.
+            while widened <= limit and (unseen or unlisted or limit < widened + len(doubted)):
+                self._hold(None, {record.uid for record in doubted} | unlisted, unseen)
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
-                records, unlisted = self._listed(unlisted)
-                more, doubted = await self._count(self._current(doubted) + records, baselines, policy)
+                records, before = self._current(doubted), unseen | unlisted
+                unseen &= self._unseen()
+                unlisted = self._unlisted(policy, among=unlisted)
+                if before != unseen | unlisted:
+                    found = self._records(policy, unseen | unlisted)
+                    records += (record for record in found if not before.isdisjoint(parts_of(record)))
+                more, doubted = await self._count(records, baselines, policy)
                 widened += more
         if limit is not None and widened > limit:
             self._brake(policy, Braked(hashed, widened))
@@ -71,23 +78,41 @@ class WideningBrake:
                 return [each for found, each in by_hash.items() if found != hashed]
 
     async def _synced(self, policy: Policy) -> None:
-        """Waits for the pods, and for each kind of job unless its list fails or drags on."""
+        """Until all is listed, but for namespaces and kinds of job that have failed or drag on."""
         running, patience = self._cache.watches.running, time.monotonic() + _LIST_WITHIN
 
         def loading(source: Source[Record]) -> bool:
             watch = running[source]
-            return watch.sink.state is Health.LOADING and not watch.informer.error
+            return watch.sink.table.syncing and not watch.informer.error
 
-        while self._cluster.pods.doubt or (  # noqa: ASYNC110
+        while not running[PODS].sink.in_sight or (  # noqa: ASYNC110
             time.monotonic() < patience and any(map(loading, job_sources(policy)))
         ):
             await asyncio.sleep(_RETRY / 2)
 
-    def _listed(self, sources: list[Source[Record]]) -> tuple[list[Record], list[Source[Record]]]:
-        """The records, and the kinds of job that are served and cannot be listed yet."""
-        tables = [self._cluster.tables[source] for source in sources]
-        unlisted = [each.source for each in tables if each.doubt and each.served and each.source is not PODS]
-        return [r for each in tables if each.source not in unlisted for r in each.records.values()], unlisted
+    def _unseen(self) -> set[str]:
+        return {namespace for namespace, doubt in self._cluster.pods.doubts.items() if doubt}
+
+    def _unlisted(self, policy: Policy, among: Set[str] | None = None) -> set[str]:
+        """The kinds of job that are served and cannot be listed, anywhere or in one namespace."""
+        found = set()
+        for source in job_sources(policy):
+            table, whole = self._cluster.tables[source], part_name(source.kind)
+            doubts = (table.doubts or {"": table.doubt}) if table.served else {}
+            parts = {part_name(source.kind, namespace) for namespace, doubt in doubts.items() if doubt}
+            if among is None or whole in among:
+                found |= parts
+            else:  # what has been counted stays so
+                found |= {
+                    each for each in among if each in parts or (whole in parts and each.startswith(whole))
+                }
+        return found
+
+    def _records(self, policy: Policy, without: Set[str]) -> list[Record]:
+        tables = (self._cluster.tables[source] for source in judged(policy))
+        return [
+            each for table in tables for each in table.records.values() if without.isdisjoint(parts_of(each))
+        ]
 
     def _current(self, records: list[Record]) -> list[Record]:
         found = (self._cluster.tables[TARGETS[type(old)].source].records.get(old.key) for old in records)
@@ -123,14 +148,15 @@ class WideningBrake:
         # Owners are looked up only for the policy in force. Under another, the object counts as staying.
         return _UNKNOWN if found.missing_owners and not in_force else None
 
-    def _hold(self, reason: str | None, uncounted: set[str]) -> None:
-        if (reason, uncounted) != (self._cluster.widening, self._cluster.uncounted):
-            self._cluster.widening, self._cluster.uncounted = reason, uncounted
+    def _hold(self, reason: str | None, uncounted: Set[str] = _NONE, unseen: Set[str] = _NONE) -> None:
+        cluster = self._cluster
+        if (reason, uncounted, unseen) != (cluster.widening, cluster.uncounted, cluster.uncounted_namespaces):
+            cluster.widening, cluster.uncounted, cluster.uncounted_namespaces = reason, uncounted, unseen
             self._cache.announce(Braking(Cause.WIDENING), urgent=False)
 
     def _brake(self, policy: Policy, braked: Braked) -> None:
         reason, stored = braked_reason(braked.count, policy), self._state.stored
-        self._hold(reason, set())
+        self._hold(reason)
         self._notices.warn(
             "widening brake engaged",
             "WideningBrake",
@@ -143,7 +169,7 @@ class WideningBrake:
     def _accept(self, policy: Policy) -> None:
         if self._cluster.widening:
             log(logging.INFO, "widening brake released", policy=policy_hash(policy))
-        self._hold(None, set())
+        self._hold(None)
         self._state.accepted, self._state.braked, stored = policy, None, self._state.stored
         same = stored and stored.accepted and policy_hash(stored.accepted) == policy_hash(policy)
         if not (stored and same and not stored.state.braked):

@@ -134,6 +134,7 @@ def decide(record: Record, view: View, policy: Policy, now: float, trace: Trace 
     if isinstance(record, Unreadable):
         return Verdict(Action.KEEP, f"it is unreadable: {record.problem}", cause=Cause.MALFORMED)
     assert isinstance(record, Markable)
+    view.namespace = record.namespace
     if record.terminating:
         return _while_terminating(record, view, policy, now, trace)
     if why := untouchable(record, policy):

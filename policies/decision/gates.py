@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from policies.base.causes import Cause, Doubt
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
+from policies.records.base import Kind, Record
 from policies.records.jobs import AnyJob
 from policies.spec.needs import Need
 from policies.spec.policy import Policy, Rule
@@ -24,10 +25,26 @@ class Gate(NamedTuple):
     )
 
 
+def part_name(kind: Kind, namespace: str = "") -> str:
+    """Stands for a kind's objects in one namespace, or in all."""
+    return f"{kind}/{namespace}"
+
+
+def parts_of(record: Record) -> tuple[str, ...]:
+    """The parts of the cluster that the widening brake counts it with."""
+    if not isinstance(record, AnyJob):
+        return (record.namespace,)
+    return record.namespace, part_name(record.kind), part_name(record.kind, record.namespace)
+
+
 def _widening(case: Case[Any], _due: float) -> Hold | None:
-    cluster = case.view.cluster
-    kind = str(case.record.kind) if isinstance(case.record, AnyJob) else None
-    if not (cluster.widening or case.record.uid in cluster.uncounted or kind in cluster.uncounted):
+    cluster, record = case.view.cluster, case.record
+    if not (
+        cluster.widening
+        or record.uid in cluster.uncounted
+        or record.namespace in cluster.uncounted_namespaces
+        or (cluster.uncounted and not cluster.uncounted.isdisjoint(parts_of(record)))
+    ):
         return None
     case.view.reads.append(Braking(Cause.WIDENING))
     return Hold(Cause.WIDENING, cluster.widening or "the widening brake has yet to count it")

@@ -17,6 +17,7 @@ from policies.spec.policy import Policy
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Action, Hold, Removal, Together, Verdict, Wait
 from policies.store.table import OwnerKey, by_owner
+from policies.store.topics import Named
 from policies.store.view import View
 
 Decide = Callable[[Record, View, Policy, float], Verdict]
@@ -106,8 +107,9 @@ def with_its_siblings(removal: Removal, case: Case[Pod], decide: Decide) -> Remo
     """A Job fails once all its unfinished pods are due. The first by name asks the others, and writes."""
     pod, view, job = case.record, case.view, job_of(case)
     assert job
-    keys = view.keys_in(PODS, _unfinished, _unfinished(pod))
+    keys = view.siblings(_unfinished, _unfinished(pod))
     if (first := min(keys)) != pod.key:
+        view.reads.append(Named(PODS, first))  # only a change to that one can make this one the first
         pods = counted(len(keys), "unfinished pod")
         reason = f"{job} fails once its {pods} are all due, as told for {first}"
         return replace(removal, behind=Hold(Cause.WHOLE_JOB, reason))

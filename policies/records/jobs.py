@@ -23,7 +23,7 @@ from policies.records.base import (
     share,
 )
 from policies.records.core import CRON_JOB, JOB, JOB_CONTROLLER
-from policies.records.kubeflow import TRAINING_JOBS
+from policies.records.kubeflow import TRAINING_JOBS, TrainingJob
 from policies.records.marks import Mark, Markable, split_mark
 from policies.records.workflow import COMPLETED, ENDED_PHASES, WORKFLOW, WORKFLOW_LABEL
 
@@ -154,6 +154,7 @@ class _TrainingJob(Object):
 
 def _parse_training_job(record: type[AnyJob], raw: Json) -> AnyJob:
     wire, job = msgspec.json.decode(raw, type=_TrainingJob), TRAINING_JOBS[record.kind].parse(raw)
+    assert isinstance(job, TrainingJob)
     # With both conditions, it counts as failed: those are the ones that people keep longer.
     failed = "Failed" in (wire.status or _Status()).holding()
     return record(

@@ -1,7 +1,7 @@
 """What podsweep knows of a cluster. `run`, `plan` and `explain` fill it in their own ways."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 
 import msgspec
 
@@ -54,9 +54,9 @@ class Cluster:
         self.marks = MarkMemory()
         self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
         self.widening: str | None = None  # why the widening brake holds everything
-        self.uncounted: set[str] = (
-            set()
-        )  # UIDs, and kinds of job, that it holds until it can tell what the new policy does to them
+        # What it holds until it can tell what the new policy does there: UIDs or kinds, and namespaces.
+        self.uncounted: Set[str] = frozenset()
+        self.uncounted_namespaces: Set[str] = frozenset()
         self.heartbeats: dict[str, Heartbeat] = {}  # by node, for the silent ones that were asked about
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`

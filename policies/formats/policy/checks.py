@@ -6,6 +6,8 @@ from collections.abc import Collection
 from policies.base.syntax import is_label_value, is_subdomain
 from policies.base.text import quoted
 from policies.formats.policy.owner_checks import owner_kind_problem, owners_problems
+from policies.records.jobs import SCHEDULES
+from policies.rules.jobs import Jobs
 from policies.spec.keys import Filter
 from policies.spec.policy import SELECTORS, Policy, Rule
 from policies.spec.problems import LABEL_VALUE, Problems, empty_keys, selector_problems, under
@@ -71,6 +73,8 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
     if rule.namespaces:
         yield from under(("namespaces",), _namespaces(rule.namespaces))
     if rule.owner_kinds:
+        if isinstance(rule.body, Jobs):  # it sees the owners of jobs
+            declared = {*declared, *(source.kind.name for source in SCHEDULES.values())}
         yield from under(("ownerKinds",), _owner_kinds(rule.owner_kinds, declared))
     for key, selector in zip(SELECTORS, rule.selectors, strict=True):
         if selector:
