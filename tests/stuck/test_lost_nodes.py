@@ -142,9 +142,10 @@ def test_a_node_that_returns_at_the_last_moment_keeps_its_pods(scene, proxy, sig
         eventually(lambda: label.hits)
         proxy.hold_events("/nodes")
         renew(scene.admin, "lost") if sign == "lease" else report(scene.admin, "lost")
-    consistently(lambda: forced(scene) == set(), 2)
-    proxy.clear()
-    eventually(lambda: scene.writes() == ["mark", "unmark"])
+    with leases_renewed(scene.admin, ["lost"] * (sign == "lease")):
+        consistently(lambda: forced(scene) == set(), 2)
+        proxy.clear()
+        eventually(lambda: scene.writes() == ["mark", "unmark"])
 
 
 def test_nothing_is_forced_in_an_outage(scene):
