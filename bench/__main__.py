@@ -2,7 +2,7 @@
 
 import click
 
-from bench import growth, jobs, optimisations, race, reaction, scale, sick_watches, sick_writes
+from bench import archive, growth, jobs, optimisations, race, reaction, scale, sick_watches, sick_writes
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -17,6 +17,9 @@ ALL = (
     scale.churn,
     optimisations.headstart,
     optimisations.ranking,
+    archive.archiving,
+    archive.large,
+    archive.history,
     sick_watches.unwatchable,
     sick_watches.bulky,
     sick_watches.compressed,

@@ -18,9 +18,10 @@ Examples:
 
 @click.command(epilog=_EXAMPLES)
 @click.argument("pod", type=values.pod_name)
-@click.option("-n", "--namespace", type=values.dns_label, metavar="NS", help="As in kubectl.")
+@options.namespace
 @options.policy
 @options.snapshot
+@options.archive
 @options.identity
 @options.connection
 def explain(
@@ -30,6 +31,7 @@ def explain(
     policy_configmap: ConfigMapName | None,
     dumps: tuple[str, ...],
     at: float,
+    archive: str | None,
     name: str,
     state_namespace: str | None,
     kubeconfig: str | None,
@@ -47,8 +49,8 @@ def explain(
 
     # `job/NAME` could also be a pod in a namespace called job, which is tried second.
     jobs = source_named(pod.namespace)
-    if pod.namespace and namespace and pod.namespace != namespace and not jobs:
-        raise click.UsageError(f"POD is in namespace {pod.namespace}, and -n says {namespace}")
+    if not jobs:
+        namespace = options.namespace_of(pod, namespace)
 
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views import explanation as view
@@ -64,7 +66,7 @@ def explain(
         if jobs and namespace not in (None, pod.namespace):
             raise Failure(f"there is no {jobs.kind.name} {pod.name} in namespace {namespace}")
         # A dump has no context to give a namespace, so all of it is searched.
-        place = pod.namespace or namespace or (None if dumps else (await inputs.client()).namespace)
+        place = namespace or pod.namespace or (None if dumps else (await inputs.client()).namespace)
         with progress_bar() as progress:
             snapshot = await inputs.snapshot(
                 dumps, [place] if place else [], Cluster(name, state_namespace), progress
@@ -82,6 +84,11 @@ def explain(
             explained = await explanation.explain(snapshot, found[0], chosen.policy, at)
             view.print_explanation(explained, chosen, at, name, brakes)
             return
+        if place and archive:
+            from controller.cli.views.archived import print_archived
+
+            if await print_archived(archive, place, pod.name):
+                return
         if place and not dumps:
             from controller.cli.views.gone import print_traces
 

@@ -1,15 +1,18 @@
 """The demo's policy and pods."""
 
 import time
+from collections.abc import Iterable
 
 from controller.sandbox.admin import Admin, Manifest
+from controller.sandbox.node import LogRequest, served
 from policies.base.names import KEEP
 from policies.base.times import format_time
 from policies.records.workflow import COMPLETED, NODE_ID, WORKFLOW_LABEL
 
-NAMESPACE = "demo"
+NAMESPACE, NODE = "demo", "node-1"
 
 RULES = """\
+archive: true            # a pod's record and logs are stored before it goes
 rules:
   - name: argo           # as each workflow's podGC says
     argo: {}
@@ -43,6 +46,13 @@ _WORKFLOW_CRD_SPEC = {
 }
 
 
+CRASH_LOG = "connecting to db.demo:5432\npanic: connection refused\n"
+
+
+def log_of(request: LogRequest) -> tuple[int, Iterable[bytes]]:
+    return served(CRASH_LOG.encode() if request.pod == CRASHING else b"all is well\n", request)
+
+
 def now() -> str:
     return format_time(int(time.time()))
 
@@ -65,7 +75,7 @@ def _pod(name: str, owner: Manifest, status: Manifest, **metadata: object) -> Ma
     reference = {key: owner[key] for key in ("apiVersion", "kind")}
     reference |= {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": True}
     pod = _object("v1", "Pod", name, namespace=NAMESPACE, ownerReferences=[reference], **metadata)
-    return pod | {"spec": _POD_SPEC | {"nodeName": "node-1"}, "status": status}
+    return pod | {"spec": _POD_SPEC | {"nodeName": NODE}, "status": status}
 
 
 def set_stage(admin: Admin) -> Manifest:

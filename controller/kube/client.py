@@ -181,6 +181,14 @@ class Client:
             if any(unfinished):
                 raise Unreachable(f"the watch on {self.server} ended in the middle of an event")
 
+    async def download(self, path: str, *, params: Params, idle: float) -> AsyncGenerator[bytes, None]:
+        """Yields a body as it comes. Only time spent waiting for the server counts against `idle`."""
+        async with self._exchange("GET", path, params, lambda: None, "*/*", idle) as (response, deadline):
+            while chunk := await response.content.readany():
+                deadline.reschedule(None)
+                yield chunk
+                deadline.reschedule(asyncio.get_running_loop().time() + idle)
+
     @asynccontextmanager
     async def _exchange(
         self,

@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from controller.archive.archiver import Archiver
+from controller.archive.store import open_store
 from controller.cache.cache import Cache
 from controller.install.permissions import Install, Permission, missing, permissions
 from controller.install.policy_source import Fetched, read_policy_bytes
@@ -30,7 +32,7 @@ from controller.run import health
 from controller.run.jobs import JobReconcilers
 from controller.run.once import finish_once
 from controller.run.outage import OutageWatch
-from controller.run.reload import Reloader, activate
+from controller.run.reload import Reloader, activate, runnable_policy
 from controller.run.stuck import StuckPods
 from controller.run.widening import WideningBrake
 from controller.settings import Failure, Settings
@@ -42,7 +44,6 @@ from controller.telemetry.notices import Notices
 from controller.telemetry.reporters import PodReporter, ServiceReporter
 from policies.decision.targets import TARGETS, Target
 from policies.formats.errors import InputError
-from policies.formats.policy.load import load_policy
 from policies.records.kubeflow import Service
 from policies.records.pod import Pod
 from policies.spec.needs import Severity
@@ -61,7 +62,7 @@ _EXPECTED = (Failure, KubeError, InputError)
 
 async def _first_policy(settings: Settings, client: Client | None) -> tuple[Fetched, Policy]:
     fetched = await read_policy_bytes(settings.policy, client)
-    return fetched, load_policy(fetched.data, str(settings.policy))
+    return fetched, runnable_policy(fetched.data, settings)
 
 
 async def _require_permissions(client: Client, install: Install) -> None:
@@ -115,12 +116,19 @@ class _Controller:
         self._workers: list[asyncio.Task[None]] = []
         self._stuck = StuckPods(client, cluster, cache.watches, settings.namespaces, metrics)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
+        self._archiver = archiver = (
+            Archiver(open_store(settings.archive), client, cache, writer.may_write, metrics, notices)
+            if settings.archive
+            else None
+        )
         self._reconcilers: list[Reconciler[Any]] = [
-            ObjectReconciler(TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions),
+            ObjectReconciler(
+                TARGETS[Pod], settings.workers, cache, writer, metrics, self._pods, evictions, archiver
+            ),
             ObjectReconciler(
                 TARGETS[Service], 8, cache, writer, metrics, ServiceReporter(metrics), evictions
             ),
-            GangReconciler(client, cache, writer, metrics, gangs, settings.namespaces),
+            GangReconciler(client, cache, writer, metrics, gangs, settings.namespaces, archiver),
         ]
 
     async def serve(self, address: tuple[str, int], stack: contextlib.AsyncExitStack) -> None:
@@ -142,7 +150,9 @@ class _Controller:
         brakes = OutageWatch(cache, state, metrics, notices), WideningBrake(cache, state, metrics, notices)
         self._workers += (self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers)
         jobs = JobReconcilers(cache.watches, state, self._reconcile_jobs)
-        reloader = Reloader(settings, cache, writer, reconcilers, *brakes, jobs, metrics, notices, first)
+        reloader = Reloader(
+            settings, cache, writer, reconcilers, *brakes, jobs, metrics, notices, first, self._archiver
+        )
         elector = self._elect(reloader) if settings.leader_elect else None
         health.export(metrics, cache.watches.running, writer, settings.name)
         self._spawn(reloader.follow(self._client), "policy")
@@ -154,9 +164,11 @@ class _Controller:
         self._spawn(self._metrics.measure_loop_lag(), "loop-lag")
         if settings.listen:
             self._spawn(self._stuck.run(), "stuck-pods")
+        if self._archiver:
+            self._spawn(self._archiver.run(), "archive")
         try:
             await (
-                finish_once(cache, writer, reconcilers, self._pods, progress)
+                finish_once(cache, writer, reconcilers, self._pods, self._archiver, progress)
                 if settings.once
                 else asyncio.Future()
             )
@@ -173,6 +185,7 @@ class _Controller:
             self._metrics,
             reporter,
             self._evictions,
+            self._archiver,
         )
         self._reconcilers.append(reconciler)
         self._workers.append(self._spawn(reconciler.run(), reconciler.name))
@@ -210,7 +223,8 @@ class _Controller:
             with contextlib.suppress(TimeoutError, KubeError):
                 await asyncio.wait_for(self._state.save(), _FLUSH)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._events.flush(), _FLUSH)
+            told = [self._events.flush(), *([self._archiver.flush()] if self._archiver else [])]
+            await asyncio.wait_for(asyncio.gather(*told), _FLUSH)
         self._cache.watches.close()
         self._cache.heartbeats.close()
         for task in self._background:

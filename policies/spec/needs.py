@@ -27,9 +27,10 @@ class Need(NamedTuple):
     subresource: str = ""
     namespace: str | None = None  # a fixed one, where it is not beside the pods
     own_state: bool = False  # in podsweep's state namespace, not beside the pods
+    to_remove: bool = False  # a read that only a removal makes, and so no dry run
 
     def reads_only(self) -> "Need":
-        return self._replace(verbs=tuple(verb for verb in self.verbs if verb in READ))
+        return self._replace(verbs=tuple(verb for verb in self.verbs if verb in READ and not self.to_remove))
 
 
 def to_judge(rule: Rule, source: Source[Record]) -> Need:

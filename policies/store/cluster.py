@@ -13,6 +13,7 @@ from policies.records.leases import Heartbeat
 from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
+from policies.store.receipts import Receipts
 from policies.store.table import Table, by_owner
 from policies.store.topics import Bucket, Rank, Topic
 
@@ -52,6 +53,7 @@ class Cluster:
         # By UID, then by the whole reference and its namespace: a reference can be copied or made up.
         self.looked_up: dict[str, dict[tuple[str, OwnerRef], str | None]] = {}
         self.marks = MarkMemory()
+        self.receipts = Receipts()
         self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
         self.widening: str | None = None  # why the widening brake holds everything
         # What it holds until it can tell what the new policy does there: UIDs or kinds, and namespaces.
@@ -79,6 +81,7 @@ class Cluster:
         topics = table.swap(key, new)
         if old and (new is None or old.uid != new.uid):
             self.marks.forget(old.uid)
+            self.receipts.forget(old.uid)
         if self.rankings and topics:
             topics += self._rerank(table, key, old, new, topics)
             if table.source is JOBS and not (old and new and (old.uid, old.owners) == (new.uid, new.owners)):

@@ -54,7 +54,9 @@ def test_it_shows_each_pod_labelled_and_then_removed(start):
         "ci-test labelled",
         "ci-test deleted",
     ]
-    assert re.findall(r"(?m)^  (\S+)", shown.partition("What is left")[2]) == ["web-healthy", "web-kept"]
+    left, _, log = shown.partition("What is left")[2].partition("`podsweep logs demo/web-crashing`")
+    assert re.findall(r"(?m)^  (\S+)", left) == ["web-healthy", "web-kept"]
+    assert "panic: connection refused" in log
 
 
 def test_it_imports_nothing_from_the_current_folder(start, tmp_path_factory):

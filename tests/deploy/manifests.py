@@ -18,6 +18,7 @@ RULES = CHART / "files" / "rules.yaml"
 # The chart grants what these policies need. Any key but `default` is the path of the value that turns it on.
 GRANTED = {
     "default": Path(__file__).with_name("everything.yaml"),
+    "archive.url": Path(__file__).with_name("archiving.yaml"),
     "rbac.jobs": Path(__file__).with_name("jobs.yaml"),
     "rbac.forceDelete": Path(__file__).with_name("force-delete.yaml"),
 }

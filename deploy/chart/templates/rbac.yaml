@@ -3,6 +3,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "podsweep.metadata" (list . "" dict) | nindent 2 }}
+  {{- with dig "annotations" dict (.Values.serviceAccount | default dict) }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- if include "podsweep.createsRoles" . }}
 {{- $rbac := .Values.rbac | default dict }}
 {{- $rules := include "podsweep.rules" . | fromYaml }}
