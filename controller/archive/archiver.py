@@ -23,9 +23,10 @@ from policies.base.causes import Cause
 from policies.decision.archive import rules_reason
 from policies.decision.outage import watches_nodes
 from policies.records.base import Record
+from policies.records.jobs import AnyJob
 from policies.records.pod import Pod
 from policies.spec.policy import Policy
-from policies.spec.verdict import Verdict
+from policies.spec.verdict import Action, Verdict
 from policies.store.cluster import Outage
 from policies.store.receipts import Receipt
 from policies.store.topics import Archived, MayWrite
@@ -36,6 +37,7 @@ from queues.workers import work
 # A removal that has had to wait does not go by an older receipt: a live pod has logged more since, and a
 # finished one may have expired from the store.
 FRESH_FOR = 10.0
+_FRESH_TOGETHER_FOR = 3600.0  # all of a job's pods must be stored within this
 _WORKERS = 64  # much of their time is spent waiting for the store
 _PER_NODE, _ON_SILENT_NODES = 4, 8  # workers for one node, and for all that hang together
 _BACKLOG = 8  # pods of one namespace
@@ -50,6 +52,11 @@ class _Job:
     order: Order
     failing_since: float | None = None  # monotonic
     store_failed: bool = False
+
+
+def _reason_for(pod: Pod, verdict: Verdict) -> str:
+    reason = rules_reason(verdict)
+    return f"it goes with {verdict.together.job}: {reason}" if verdict.together and pod.finished else reason
 
 
 class Archiver:
@@ -88,13 +95,19 @@ class Archiver:
 
     def decided(self, pod: Record, verdict: Verdict, view: View, *, writes: bool) -> None:
         """A finished pod is stored as soon as it is claimed, since its node may be gone when it is due."""
+        due = verdict.cause is Cause.ARCHIVE
+        for each in verdict.together.unstored if verdict.together else ():
+            if due or each.finished:
+                self.ask(each, verdict.rule or "", _reason_for(each, verdict), view, due=due)
+        if isinstance(pod, AnyJob):  # its key may be a pod's too
+            return
         if not writes:
             self._straight.discard(pod.key)
         if verdict.rule not in self.archiving or not isinstance(pod, Pod):
             self.forget(pod.key)
-        elif verdict.cause is Cause.GANG and self.is_storing(pod):
-            pass  # for its gang
-        elif verdict.cause is Cause.ARCHIVE:
+        elif verdict.cause in (Cause.GANG, Cause.WHOLE_JOB) and self.is_storing(pod):
+            pass  # for its gang, or its Job
+        elif due and not self._receipts.of(pod):
             self.ask(pod, verdict.rule or "", rules_reason(verdict), view, due=True)
         elif pod.finished and verdict.cause not in _UNDECIDED and not self._receipts.of(pod):
             self.ask(pod, verdict.rule or "", verdict.reason, view, due=False)
@@ -129,6 +142,10 @@ class Archiver:
     def outdates(self, pod: Record, verdict: Verdict) -> bool:
         """Just before a removal: takes back a receipt that is too old, which closes the gate again."""
         removes = verdict.write and verdict.write.removes and verdict.rule in self.archiving
+        along = verdict.together.pods if removes and verdict.together else ()
+        if old := [each for each in along if self.take_back(each, _FRESH_TOGETHER_FOR)]:
+            self._cache.announce(*(Archived(each.uid) for each in old))
+            return True
         return bool(removes) and pod.key not in self._straight and self.take_back(pod, FRESH_FOR)
 
     def take_back(self, pod: Record, older_than: float) -> bool:
@@ -138,9 +155,15 @@ class Archiver:
         del self._receipts.given[pod.uid]
         return True
 
-    def removed(self, pod: Record, verdict: Verdict) -> None:
+    def removed(self, record: Record, verdict: Verdict) -> None:
+        if verdict.action is Action.FORCE_DELETE and not verdict.limited:
+            return  # it was noted when the pod was set to Failed
+        for pod in verdict.together.pods if verdict.together else (record,):
+            self._removed(pod, verdict)
+
+    def _removed(self, pod: Record, verdict: Verdict) -> None:
         if isinstance(pod, Pod) and (verdict.rule in self.archiving or pod.uid in self._receipts.given):
-            entry = Order(pod, verdict.rule or "", verdict.reason, True, 0.0).entry(removed=True)
+            entry = Order(pod, verdict.rule or "", _reason_for(pod, verdict), True, 0.0).entry(removed=True)
             if pod.namespace not in self._removals:
                 self._noting.add_after(pod.namespace, _GATHER_REMOVALS)
             self._removals.setdefault(pod.namespace, []).append(entry)

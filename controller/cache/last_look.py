@@ -24,7 +24,7 @@ _RECENT = 120.0
 
 
 def _may_have_unseen_pods(together: Together) -> bool:
-    job, pods = together
+    job, pods, _ = together
     if job.outcome is None:
         return True
     all_seen = isinstance(job, BatchJob) and job.counted <= len(pods)
@@ -66,7 +66,7 @@ class LastLook:
         return nodes.records.get(f"/{pod.node}") if nodes else None
 
     async def _pods_are_current(self, together: Together) -> bool:
-        job, pods = together
+        job, pods, _ = together
         listed: Mapping[str, tuple[str, str]] = {}
         if job.pod_selector and (len(pods) > _MOST_READ_SINGLY or _may_have_unseen_pods(together)):
             listed = await self._list(together)

@@ -37,7 +37,7 @@ from policies.decision.targets import Target
 from policies.records.base import Record, Source
 from policies.records.jobs import AnyJob
 from policies.records.marks import Markable
-from policies.records.pod import Pod
+from policies.records.pod import PODS, Pod
 from policies.spec.limits import Draw
 from policies.spec.verdict import Action, Verdict
 from policies.spec.writes import EVICT, MARK, UNMARK
@@ -108,7 +108,7 @@ class ObjectReconciler(Reconciler[str]):
         self._attempts.pop(key, None)
         self._labels.unwritable.pop(key, None)
         self._reporter.forget(key)
-        if self._archiver:
+        if self._archiver and self._source is PODS:
             self._archiver.forget(key)
 
     def failures(self) -> Iterator[str]:

@@ -135,7 +135,8 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     if after_label and (stored := view.cluster.marks.stored.get(record.uid)) and stored[0] == since:
         ends = max(due, stored[1] + after_label)
     hold, clock_stopped = closed_gate(case, due)
-    hold = hold or (removal.behind if ends <= now else None)
+    if removal.behind and ends <= now and (hold is None or hold.cause is Cause.ARCHIVE):  # storing comes last
+        hold = removal.behind
     wanted = Mark(name, rule.name, since, float(math.ceil(due))) if target.labelled else None
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):

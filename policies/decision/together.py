@@ -1,11 +1,13 @@
 """Writes that take several pods at once: deleting a job, and failing one. Each pod's verdict must agree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from policies.base.causes import Cause, Doubt
 from policies.base.words import counted
+from policies.decision.archive import archives, stored
 from policies.decision.marking import own_mark
 from policies.owners.guard import owner_hold
 from policies.records.base import Record
@@ -13,7 +15,7 @@ from policies.records.core import JOB
 from policies.records.jobs import BATCH_JOBS, AnyJob, BatchJob
 from policies.records.pod import PODS, Pod
 from policies.rules.fail_job import job_of
-from policies.spec.policy import Policy
+from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Action, Hold, Removal, Together, Verdict, Wait
 from policies.store.table import OwnerKey, by_owner
@@ -40,6 +42,22 @@ def _dependents(job: AnyJob, view: View) -> Iterator[Pod | BatchJob]:
                 seen.add(each.uid)
                 owners.append(each)
                 yield each
+
+
+def _together(
+    removal: Removal, job: AnyJob, pods: Sequence[tuple[Pod, Rule]], behind: Hold | None, case: Case[Any]
+) -> Removal:
+    """Each pod comes with the rule under which it would go, which may want it archived."""
+    gates = (
+        (pod, stored(case._replace(record=pod, rule=rule), case.now))
+        for pod, rule in pods
+        if archives(rule, case.policy) and not pod.terminating
+    )
+    unstored = [(pod, hold) for pod, hold in gates if hold]
+    if unstored and (behind is None or behind.cause is Cause.ARCHIVE):
+        behind = unstored[0][1]
+    together = Together(job, tuple(pod for pod, _ in pods), tuple(pod for pod, _ in unstored))
+    return replace(removal, together=together, behind=behind)
 
 
 def _objection(pod: Pod, verdict: Verdict, case: Case[AnyJob]) -> Hold | None:
@@ -74,22 +92,23 @@ def with_its_pods(removal: Removal, case: Case[AnyJob], decide: Decide) -> Hold 
         verdict = decide(each, view, policy, now)
         if hold := _objection(each, verdict, case):
             return hold
-        pods.append(each)
+        pods.append((each, case.rule))
         if (due := verdict.removal_time) is not None:
             waits.append(Wait(0.0, due, f"its pod {each.name} is due under rule {verdict.rule}"))
             if verdict.cause or (verdict.again and not verdict.write):
                 reason = f"it waits for its pod {each.name}: {verdict.reason}"
-                behind = behind or Hold(verdict.cause or Cause.ITS_PODS, reason, verdict.again)
+                if behind is None or behind.cause is Cause.ARCHIVE:
+                    behind = Hold(verdict.cause or Cause.ITS_PODS, reason, verdict.again)
     # A pod that is due by now sets no time: that of an unlabelled one moves with the clock.
     later = [wait for wait in waits if wait.until(now) > now]
-    return replace(removal, together=Together(job, tuple(pods)), others=tuple(later), behind=behind)
+    return _together(replace(removal, others=tuple(later)), job, pods, behind, case)
 
 
 def _unfinished(pod: Record) -> OwnerKey | None:
     return by_owner(pod) if isinstance(pod, Pod) and not pod.finished else None
 
 
-def _not_due(pod: Pod, case: Case[Pod], decide: Decide) -> Hold | None:
+def _rule_if_due(pod: Pod, case: Case[Pod], decide: Decide) -> Rule | Hold:
     real = decide(pod, case.view, case.policy, case.now)
     verdict = next((each for each in real.dry_runs if each.rule == case.rule.name), real)
     if verdict.action is not Action.FAIL_JOB:
@@ -100,7 +119,7 @@ def _not_due(pod: Pod, case: Case[Pod], decide: Decide) -> Hold | None:
         return Hold(
             Cause.WHOLE_JOB, f"its Job's pod {pod.name} is labelled first", case.now + _LABELLED_WITHIN
         )
-    return None
+    return next(rule for rule in case.policy.rules if rule.name == verdict.rule)
 
 
 def with_its_siblings(removal: Removal, case: Case[Pod], decide: Decide) -> Removal:
@@ -114,7 +133,12 @@ def with_its_siblings(removal: Removal, case: Case[Pod], decide: Decide) -> Remo
         reason = f"{job} fails once its {pods} are all due, as told for {first}"
         return replace(removal, behind=Hold(Cause.WHOLE_JOB, reason))
     siblings = sorted(view.related(PODS, _unfinished, _unfinished(pod)), key=lambda each: each.key)
-    behind = next(filter(None, (_not_due(each, case, decide) for each in siblings[1:])), None)
+    rules, behind = [case.rule] * len(siblings), None
+    for place, each in enumerate(siblings[1:], 1):
+        if isinstance(found := _rule_if_due(each, case, decide), Hold):
+            behind = found
+            break
+        rules[place] = found
     if job.active > len(siblings):
         behind = Hold(Cause.WHOLE_JOB, f"{job} has pods that podsweep has not seen")
-    return replace(removal, together=Together(job, tuple(siblings)), behind=behind)
+    return _together(removal, job, list(zip(siblings, rules, strict=True)), behind, case)

@@ -67,6 +67,7 @@ class Together(NamedTuple):
 
     job: AnyJob
     pods: tuple[Pod, ...]
+    unstored: tuple[Pod, ...] = ()  # those of them that the archive must have first, and has not
 
 
 class Removal(msgspec.Struct, frozen=True):
