@@ -47,7 +47,7 @@ class Watches:
         self._tasks, self._listener = tasks, listener
         self._discovery = Discovery(client)
         self._scopes: Sequence[str | None] = namespaces or (None,)
-        self._has_live_pods = False
+        self.has_live_pods = False
         self._search: asyncio.Task[None] | None = None
         self.running: dict[Source[Record], Watch] = {}
 
@@ -58,11 +58,11 @@ class Watches:
 
     def require_pods(self, *, live: bool) -> None:
         """Once live pods are cached they stay so: some may carry a label that has to come off."""
-        if PODS in self.running and (self._has_live_pods or not live):
+        if PODS in self.running and (self.has_live_pods or not live):
             return
         if narrow := self.running.get(PODS):
             narrow.task.cancel()
-        self._has_live_pods = live
+        self.has_live_pods = live
         self._start(PODS, "" if live else _FINISHED, finished_first=live and not narrow)
         if not live:
             self._search = self._tasks.create_task(
@@ -73,7 +73,7 @@ class Watches:
         """If it is watched. Its records stay, and are in doubt until the list has ended."""
         if watch := self.running.get(source):
             watch.task.cancel()
-            self._start(source, _FINISHED if source is PODS and not self._has_live_pods else "")
+            self._start(source, _FINISHED if source is PODS and not self.has_live_pods else "")
 
     def resource_of(self, source: Source[Record]) -> Resource | None:
         watch = self.running.get(source)

@@ -39,12 +39,18 @@ def explain(
 ) -> None:
     """Say why one pod stays or goes.
 
-    POD is NAME, NAMESPACE/NAME or pod/NAME. Without a policy it uses the recommended one, so give the
-    controller's to learn what that will do.
+    POD is NAME, NAMESPACE/NAME or pod/NAME; a job is job/NAME, workflow/NAME and so on. Without a policy
+    it uses the recommended one, so give the controller's to learn what that will do.
     """
     source = options.policy_source(policy_file, policy_configmap)
     options.read_once(policy_file, *dumps)
-    namespace = options.namespace_of(pod, namespace)
+
+    from controller.cli.explain_job import explain_job, source_named
+
+    # `job/NAME` could also be a pod in a namespace called job, which is tried second.
+    jobs = source_named(pod.namespace)
+    if not jobs:
+        namespace = options.namespace_of(pod, namespace)
 
     from controller.cli.inputs import Inputs, with_inputs
     from controller.cli.views import explanation as view
@@ -54,8 +60,13 @@ def explain(
 
     async def tell(inputs: Inputs) -> None:
         chosen = await inputs.policy(source)
+        cluster = Cluster(name, state_namespace)
+        if jobs and await explain_job(inputs, jobs, namespace, pod.name, chosen, dumps, cluster, at):
+            return
+        if jobs and namespace not in (None, pod.namespace):
+            raise Failure(f"there is no {jobs.kind.name} {pod.name} in namespace {namespace}")
         # A dump has no context to give a namespace, so all of it is searched.
-        place = namespace or (None if dumps else (await inputs.client()).namespace)
+        place = namespace or pod.namespace or (None if dumps else (await inputs.client()).namespace)
         with progress_bar() as progress:
             snapshot = await inputs.snapshot(
                 dumps, [place] if place else [], Cluster(name, state_namespace), progress

@@ -68,7 +68,7 @@ class BrakeStatus:
         before, after = (Foresight(self._snapshot.cluster, plan.policy, self._at) for plan in (old, new))
         removed = (
             (pod, fate)
-            for pod, _ in new.pods
+            for pod, _ in (*new.pods, *new.jobs)
             if isinstance(fate := after.fate(pod), Verdict) and fate.removal_time is not None
         )
         self._judge(

@@ -1,15 +1,19 @@
-"""All that can be said of one pod."""
+"""All that can be said of one pod or job."""
 
 from difflib import get_close_matches
 from itertools import chain
 from typing import NamedTuple
 
+from controller.plan.jobs import taking_verdict, with_its_job
 from controller.plan.overrides import unheeded
 from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
+from controller.plan.stuck import as_stuck, find_stuck
+from policies.base.causes import Cause
 from policies.decision.changes import Foresight, handed_on
 from policies.decision.decide import Trace, decide
 from policies.decision.gang import GangReport, decide_as_keeper
+from policies.decision.stuck import Stuck
 from policies.gangs.membership import keys_of
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
@@ -29,6 +33,7 @@ class Explanation(NamedTuple):
     gangs: list[GangReport]
     labelled_first: Verdict | None  # set if `verdict` is what follows its owner's label
     unheeded: list[str]  # settings that were found where `overrides` does not look
+    stuck: Stuck | None
 
 
 async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) -> Explanation:
@@ -48,9 +53,11 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     if gangs:
         verdict = Foresight(snapshot.cluster, policy, at).as_member(pod, verdict)
     ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
-    return Explanation(
-        pod, with_gaps_as_doubt(with_its_gang(verdict, gangs), snapshot), trace, gangs, first, ignored
-    )
+    stuck = (await find_stuck(snapshot, [pod], at)).get(pod.key)
+    if verdict.cause in (Cause.UNCLAIMED, Cause.WHOLE_JOB):
+        verdict = with_its_job(verdict, await taking_verdict(snapshot, pod, policy, at))
+    verdict = with_gaps_as_doubt(with_its_gang(as_stuck(verdict, stuck), gangs), snapshot)
+    return Explanation(pod, verdict, trace, gangs, first, ignored, stuck)
 
 
 def near(name: str, pods: list[Record]) -> list[Record]:

@@ -29,17 +29,20 @@ from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.state import StateKeeper
 from controller.reconcile.writer import Active, Mode, Writer, new_quota
 from controller.run import health
+from controller.run.jobs import JobReconcilers
 from controller.run.once import finish_once
 from controller.run.outage import OutageWatch
 from controller.run.reload import Reloader, activate, runnable_policy
+from controller.run.stuck import StuckPods
 from controller.run.widening import WideningBrake
 from controller.settings import Failure, Settings
 from controller.telemetry.events import Events, Subject
 from controller.telemetry.gangs import GangReporter
+from controller.telemetry.jobs import JobMetrics, JobReporter
 from controller.telemetry.metrics import Metrics
 from controller.telemetry.notices import Notices
 from controller.telemetry.reporters import PodReporter, ServiceReporter
-from policies.decision.targets import TARGETS
+from policies.decision.targets import TARGETS, Target
 from policies.formats.errors import InputError
 from policies.records.kubeflow import Service
 from policies.records.pod import Pod
@@ -109,6 +112,9 @@ class _Controller:
             client, active, settings.qps, settings.workers, cache.is_synced_for, quota, self._state
         )
         self._pods, evictions = PodReporter(metrics, events), Evictions(client, cluster, cache.announce)
+        self._evictions, self._job_metrics = evictions, JobMetrics(metrics)
+        self._workers: list[asyncio.Task[None]] = []
+        self._stuck = StuckPods(client, cluster, cache.watches, settings.namespaces, metrics)
         gangs = GangReporter(metrics, events, cache.watches.resource_of)
         self._archiver = archiver = (
             Archiver(open_store(settings.archive), client, cache, writer.may_write, metrics, notices)
@@ -142,8 +148,10 @@ class _Controller:
         settings, cache, writer, reconcilers = self._settings, self._cache, self._writer, self._reconcilers
         metrics, notices, state = self._metrics, self._notices, self._state
         brakes = OutageWatch(cache, state, metrics, notices), WideningBrake(cache, state, metrics, notices)
+        self._workers += (self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers)
+        jobs = JobReconcilers(cache.watches, state, self._reconcile_jobs)
         reloader = Reloader(
-            settings, cache, writer, reconcilers, *brakes, metrics, notices, first, self._archiver
+            settings, cache, writer, reconcilers, *brakes, jobs, metrics, notices, first, self._archiver
         )
         elector = self._elect(reloader) if settings.leader_elect else None
         health.export(metrics, cache.watches.running, writer, settings.name)
@@ -154,9 +162,10 @@ class _Controller:
         self._spawn(cache.lookups.run(), "owner-lookups")
         self._spawn(self._events.run(), "events")
         self._spawn(self._metrics.measure_loop_lag(), "loop-lag")
+        if settings.listen:
+            self._spawn(self._stuck.run(), "stuck-pods")
         if self._archiver:
             self._spawn(self._archiver.run(), "archive")
-        workers = [self._spawn(reconciler.run(), reconciler.name) for reconciler in reconcilers]
         try:
             await (
                 finish_once(cache, writer, reconcilers, self._pods, self._archiver, progress)
@@ -164,7 +173,23 @@ class _Controller:
                 else asyncio.Future()
             )
         finally:
-            await self._stop(workers, elector)
+            await self._stop(self._workers, elector)
+
+    def _reconcile_jobs(self, target: Target[Any]) -> Reconciler[Any]:
+        reporter = JobReporter(target.source.kind.name, self._metrics, self._job_metrics)
+        reconciler = ObjectReconciler(
+            target,
+            self._settings.workers,
+            self._cache,
+            self._writer,
+            self._metrics,
+            reporter,
+            self._evictions,
+            self._archiver,
+        )
+        self._reconcilers.append(reconciler)
+        self._workers.append(self._spawn(reconciler.run(), reconciler.name))
+        return reconciler
 
     def _spawn(self, job: Coroutine[None, None, None], name: str) -> asyncio.Task[None]:
         self._background.append(self._tasks.create_task(job, name=name))
@@ -201,6 +226,7 @@ class _Controller:
             told = [self._events.flush(), *([self._archiver.flush()] if self._archiver else [])]
             await asyncio.wait_for(asyncio.gather(*told), _FLUSH)
         self._cache.watches.close()
+        self._cache.heartbeats.close()
         for task in self._background:
             task.cancel()
         await asyncio.wait(self._background)

@@ -43,7 +43,7 @@ async def finish_once(
         if progress:
             progress(pods.removals, pods.removals + len(reconcilers[0].writing))
         idle = cache.lookups.idle and all(reconciler.idle for reconciler in reconcilers)
-        idle = idle and (archiver is None or archiver.idle)
+        idle = idle and not cache.heartbeats.under_way and (archiver is None or archiver.idle)
         waits = (
             watches.loading
             or cache.cluster.uncounted

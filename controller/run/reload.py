@@ -13,6 +13,7 @@ from controller.kube.client import Client
 from controller.logs import log
 from controller.reconcile.reconciler import Reconciler
 from controller.reconcile.writer import Active, Mode, Writer
+from controller.run.jobs import JobReconcilers
 from controller.run.outage import OutageWatch
 from controller.run.widening import WideningBrake
 from controller.settings import Settings
@@ -47,6 +48,7 @@ class Reloader:
         reconcilers: Sequence[Reconciler[Any]],
         outage: OutageWatch,
         widening: WideningBrake,
+        jobs: JobReconcilers,
         metrics: Metrics,
         notices: Notices,
         first: Fetched,
@@ -54,7 +56,7 @@ class Reloader:
     ) -> None:
         self._settings, self._where, self._notices = settings, settings.policy, notices
         self._cache, self._writer, self._reconcilers = cache, writer, reconcilers
-        self._outage, self._widening, self._archiver = outage, widening, archiver
+        self._outage, self._widening, self._jobs, self._archiver = outage, widening, jobs, archiver
         self._last, self._paused = first, bool(first.paused)
         self._swapped, self._refused = asyncio.Event(), False
         self._unjudged = asyncio.Event()
@@ -140,6 +142,7 @@ class Reloader:
         self._swap(activate(self._writer.active.policy, self._settings, paused=self._paused, braked=braked))
         if self._writer.counting:
             self._writer.counting = False
+            self._jobs.recall_last_policy()
             self._outage.assess()  # with what the state record has just said
             self._cache.announce(MayWrite())
 
@@ -163,6 +166,7 @@ class Reloader:
         log(logging.INFO, "policy in force", **fields)
         self._cache.policy_changed(active.policy)
         self._outage.policy_changed(active.policy)
+        self._jobs.policy_changed(active.policy)
         if self._archiver:
             self._archiver.policy_changed(active.policy, dry_run=active.dry_run)
         for reconciler in self._reconcilers:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 
 from controller.cache.cache import Cache
 from controller.kube.errors import KubeError
@@ -14,17 +14,20 @@ from controller.telemetry.notices import Notices
 from policies.base.causes import Cause
 from policies.decision.changes import Foresight, braked_reason, widens
 from policies.decision.expressions import asked_by
-from policies.decision.needs import judged
+from policies.decision.gates import part_name, parts_of
+from policies.decision.needs import job_sources, judged
 from policies.decision.targets import TARGETS
 from policies.formats.policy.dump import approval, policy_hash
 from policies.formats.state import Braked
-from policies.records.base import Record
+from policies.records.base import Record, Source
+from policies.records.pod import PODS
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
 from policies.store.topics import Braking
 
 _SLICE = 0.02  # of the event loop at a time; far more than judging gets, so that the count comes first
 _RETRY = 0.1
+_LIST_WITHIN = 30.0
 _NONE: Set[str] = frozenset()
 _UNKNOWN = Verdict(Action.KEEP, "")
 
@@ -42,19 +45,22 @@ class WideningBrake:
         if baselines and limit is not None and policy.approve != hashed:
             self._cache.answer_for(*baselines)
             await self._synced(policy)
-            unseen = self._unseen(policy)
-            records = [record for record in self._records(policy) if record.namespace not in unseen]
-            widened, doubted = await self._count(records, baselines, policy)
-            # An object or a namespace that cannot be judged yet waits for its own count, and stops no other.
-            while widened <= limit and (unseen or limit < widened + len(doubted)):
-                self._hold(None, {record.uid for record in doubted}, unseen)
+            unseen, unlisted = self._unseen(), self._unlisted(policy)
+            widened, doubted = await self._count(self._records(policy, unseen | unlisted), baselines, policy)
+            # An object, a namespace or a kind of job that cannot be judged yet waits for its own count, and
+            # stops no other.
+            while widened <= limit and (unseen or unlisted or limit < widened + len(doubted)):
+                self._hold(None, {record.uid for record in doubted} | unlisted, unseen)
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
-                records = self._current(doubted)
-                if back := unseen - self._unseen(policy):
-                    records += (record for record in self._records(policy) if record.namespace in back)
+                records, before = self._current(doubted), unseen | unlisted
+                unseen &= self._unseen()
+                unlisted = self._unlisted(policy, among=unlisted)
+                if before != unseen | unlisted:
+                    found = self._records(policy, unseen | unlisted)
+                    records += (record for record in found if not before.isdisjoint(parts_of(record)))
                 more, doubted = await self._count(records, baselines, policy)
-                widened, unseen = widened + more, unseen - back
+                widened += more
         if limit is not None and widened > limit:
             self._brake(policy, Braked(hashed, widened))
         else:
@@ -76,18 +82,41 @@ class WideningBrake:
                 return [each for found, each in by_hash.items() if found != hashed]
 
     async def _synced(self, policy: Policy) -> None:
-        """Until all is listed, but for namespaces that have failed while others are in sight."""
-        running = self._cache.watches.running
-        while not all(running[source].sink.in_sight for source in judged(policy)):  # noqa: ASYNC110
+        """Until all is listed, but for namespaces and kinds of job that have failed or drag on."""
+        running, patience = self._cache.watches.running, time.monotonic() + _LIST_WITHIN
+
+        def loading(source: Source[Record]) -> bool:
+            watch = running[source]
+            return watch.sink.table.syncing and not watch.informer.error
+
+        while not running[PODS].sink.in_sight or (  # noqa: ASYNC110
+            time.monotonic() < patience and any(map(loading, job_sources(policy)))
+        ):
             await asyncio.sleep(_RETRY / 2)
 
-    def _unseen(self, policy: Policy) -> set[str]:
-        tables = (self._cluster.tables[source] for source in judged(policy))
-        return {namespace for table in tables for namespace, doubt in table.doubts.items() if doubt}
+    def _unseen(self) -> set[str]:
+        return {namespace for namespace, doubt in self._cluster.pods.doubts.items() if doubt}
 
-    def _records(self, policy: Policy) -> Iterator[Record]:
-        for source in judged(policy):
-            yield from self._cluster.tables[source].records.values()
+    def _unlisted(self, policy: Policy, among: Set[str] | None = None) -> set[str]:
+        """The kinds of job that are served and cannot be listed, anywhere or in one namespace."""
+        found = set()
+        for source in job_sources(policy):
+            table, whole = self._cluster.tables[source], part_name(source.kind)
+            doubts = (table.doubts or {"": table.doubt}) if table.served else {}
+            parts = {part_name(source.kind, namespace) for namespace, doubt in doubts.items() if doubt}
+            if among is None or whole in among:
+                found |= parts
+            else:  # what has been counted stays so
+                found |= {
+                    each for each in among if each in parts or (whole in parts and each.startswith(whole))
+                }
+        return found
+
+    def _records(self, policy: Policy, without: Set[str]) -> list[Record]:
+        tables = (self._cluster.tables[source] for source in judged(policy))
+        return [
+            each for table in tables for each in table.records.values() if without.isdisjoint(parts_of(each))
+        ]
 
     def _current(self, records: list[Record]) -> list[Record]:
         found = (self._cluster.tables[TARGETS[type(old)].source].records.get(old.key) for old in records)

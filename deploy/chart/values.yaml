@@ -48,6 +48,10 @@ rbac:
   extraRules: []
   # Lets a release with `namespaces` read nodes, namespaces and PriorityClasses, through a ClusterRole.
   clusterReads: false
+  # For `jobs` rules and `failJob`: to label, delete and fail Jobs, Workflows and training jobs.
+  jobs: false
+  # For `terminating` rules: to read nodes' Leases and set pods to Failed. With `namespaces`, add `clusterReads`.
+  forceDelete: false
 
 # Where a policy with `archive: true` stores pods. Only with a `url` may podsweep read logs.
 archive:

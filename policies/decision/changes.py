@@ -13,6 +13,7 @@ from policies.gangs.membership import keys_of
 from policies.gangs.record import RECORDS, Stored
 from policies.gangs.shape import GangKey
 from policies.records.base import Record
+from policies.records.jobs import AnyJob
 from policies.records.marks import Markable
 from policies.spec.policy import Policy
 from policies.spec.verdict import Action, Verdict
@@ -83,8 +84,10 @@ class Foresight:
                 return waiting
         verdict = decide(record, view := View(self._cluster), policy, at)
         verdict = handed_on(record, verdict, view, policy, at) or verdict
+        # A rule for jobs is often added before the permissions that it needs.
+        unread = verdict.cause is Cause.UNREADABLE and isinstance(record, AnyJob)
         awaits = verdict.cause is Cause.SYNCING or (verdict.removal_time is None and _awaits_fetch(view))
-        return view if awaits else verdict
+        return view if awaits or unread else verdict
 
     def as_member(self, pod: Record, verdict: Verdict) -> Verdict:
         """`verdict` goes by the gang's stored record, whose due time another policy may have set."""

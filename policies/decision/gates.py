@@ -8,6 +8,8 @@ from policies.decision.archive import archive_needs, archives, stored
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
 from policies.decision.windows import outside_window
+from policies.records.base import Kind, Record
+from policies.records.jobs import AnyJob
 from policies.spec.needs import Need
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
@@ -25,12 +27,25 @@ class Gate(NamedTuple):
     )
 
 
+def part_name(kind: Kind, namespace: str = "") -> str:
+    """Stands for a kind's objects in one namespace, or in all."""
+    return f"{kind}/{namespace}"
+
+
+def parts_of(record: Record) -> tuple[str, ...]:
+    """The parts of the cluster that the widening brake counts it with."""
+    if not isinstance(record, AnyJob):
+        return (record.namespace,)
+    return record.namespace, part_name(record.kind), part_name(record.kind, record.namespace)
+
+
 def _widening(case: Case[Any], _due: float) -> Hold | None:
     cluster, record = case.view.cluster, case.record
     if not (
         cluster.widening
         or record.uid in cluster.uncounted
         or record.namespace in cluster.uncounted_namespaces
+        or (cluster.uncounted and not cluster.uncounted.isdisjoint(parts_of(record)))
     ):
         return None
     case.view.reads.append(Braking(Cause.WIDENING))

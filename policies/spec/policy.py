@@ -29,6 +29,7 @@ Protection = Literal[
     "resourceClaims",
     "withoutPDB",
     "activeOwner",
+    "managed",
 ]
 
 

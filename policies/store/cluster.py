@@ -10,6 +10,7 @@ from policies.base.names import DEFAULT_NAME
 from policies.expressions.questions import Questions
 from policies.records.base import OwnerRef, Record, Source
 from policies.records.core import CRON_JOB, JOB, JOBS
+from policies.records.leases import Heartbeat
 from policies.records.pod import PODS, Pod
 from policies.store.mark_memory import MarkMemory
 from policies.store.ranking import Ranking
@@ -57,9 +58,10 @@ class Cluster:
         self.receipts = Receipts()
         self.outage: Outage | tuple[Cause, str] = Outage()  # or the doubt about the nodes
         self.widening: str | None = None  # why the widening brake holds everything
-        # What it holds until it can tell what the new policy does there: UIDs, and whole namespaces.
+        # What it holds until it can tell what the new policy does there: UIDs or kinds, and namespaces.
         self.uncounted: Set[str] = frozenset()
         self.uncounted_namespaces: Set[str] = frozenset()
+        self.heartbeats: dict[str, Heartbeat] = {}  # by node, for the silent ones that were asked about
         self.watched_since = math.inf  # every change to a pod from then on has been seen
         self.evictions: dict[str, EvictionHistory] = {}  # by `pacing.workload_of`
         # By group. They hold a policy's rules: clear them when it changes.

@@ -19,6 +19,8 @@ RULES = CHART / "files" / "rules.yaml"
 GRANTED = {
     "default": Path(__file__).with_name("everything.yaml"),
     "archive.url": Path(__file__).with_name("archiving.yaml"),
+    "rbac.jobs": Path(__file__).with_name("jobs.yaml"),
+    "rbac.forceDelete": Path(__file__).with_name("force-delete.yaml"),
 }
 
 _HEADER = """\

@@ -20,7 +20,7 @@ from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.policy import Policy
 from policies.spec.scope import answer_to
-from policies.spec.verdict import Action, Skip, Verdict
+from policies.spec.verdict import Skip, Verdict
 
 
 def moment(instant: float, at: float) -> str:
@@ -30,7 +30,7 @@ def moment(instant: float, at: float) -> str:
 
 
 def _headline(key: str, verdict: Verdict, at: float) -> tuple[str, str]:
-    due, done = verdict.removal_time, "evicted" if verdict.action is Action.EVICT else "deleted"
+    due, done = verdict.removal_time, verdict.action.done
     if verdict.cause is Cause.TERMINATING:
         return f"{key} is already being deleted.", "yellow"
     if due is None:
@@ -51,7 +51,7 @@ def state(pod: Pod) -> str:
     return ", ".join([*facts, f"on {pod.node}" if pod.node else "on no node"])
 
 
-def _label(pod: Pod, name: str) -> str:
+def _label(pod: Markable, name: str) -> str:
     mark = pod.mark
     if mark is None:
         return "none"
@@ -61,7 +61,7 @@ def _label(pod: Pod, name: str) -> str:
 
 
 def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> Iterator[tuple[str, str]]:
-    pod, verdict, _, gangs, first, unheeded = explanation
+    pod, verdict, _, gangs, first, unheeded, _ = explanation
     yield "Why", verdict.reason
     if verdict.rule:
         yield "Rule", verdict.rule
@@ -86,6 +86,7 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
         yield "State", state(pod)
         if pod.finished and pod.ended:
             yield "Ended", moment(pod.ended, at)
+    if isinstance(pod, Markable):
         yield "Label", _label(pod, name)
     for gang in gangs:
         yield "Gang", f"{gang.name} is {phrases.gang_status(gang, at)}"
@@ -110,7 +111,7 @@ def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tu
 def print_explanation(
     explanation: Explanation, chosen: Chosen, at: float, name: str, brakes: BrakeStatus
 ) -> None:
-    screen, (pod, verdict, trace, *_) = Screen(), explanation
+    screen, (pod, verdict, trace, *_, stuck) = Screen(), explanation
     screen.text(*_headline(pod.key, verdict, at))
     if chosen.paused:
         screen.text(PAUSED, "yellow")
@@ -123,7 +124,7 @@ def print_explanation(
         screen.table(
             [Column(), Column(style="cyan"), Column()], list(_answers(explanation, chosen.policy, at))
         )
-    if isinstance(pod, Pod) and (advice := list(advise(pod, verdict, trace))):
+    if isinstance(pod, Markable) and (advice := list(advise(pod, verdict, trace, stuck))):
         screen.heading("What to change")
         for text, example in advice:
             screen.text(text, indent=2)
