@@ -7,25 +7,23 @@ import ssl
 import tempfile
 import time
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 from yarl import URL
 
+from controller.kube import oidc
 from controller.kube.errors import BadKubeconfig
-from controller.kube.kubeconfig import Plugin, Target
-from controller.kube.plugins import Issued, run_plugin
+from controller.kube.kubeconfig import Plugin, Target, is_private, material
+from controller.kube.plugins import Issued, cluster_info, run_plugin
 from controller.kube.proxies import environment_proxy
 
 # The kubelet replaces a token minutes before it expires.
 _REREAD_FILES = 60.0
-_EXPIRY_MARGIN = 10.0
 # Long enough for a login in a browser.
 _PLUGIN_TIMEOUT = 120.0
-# The least time before a plugin that failed, or gave an expired token, runs again.
-_PLUGIN_PAUSE = 1.0
+# The least time before a plugin or an issuer that failed, or gave an expired token, is asked again.
+_PAUSE = 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +41,7 @@ class Credentials:
         # On the wall clock, as a plugin's expiry is.
         self._good_until = 0.0
         self._loading: asyncio.Task[Identity] | None = None
-        self._plugin_failed_at = -math.inf
+        self._failed_at = -math.inf
         # Connections are pooled by TLS context, so it is replaced only when its material changes.
         self._tls: tuple[tuple[bytes, ...], ssl.SSLContext] | None = None
 
@@ -67,37 +65,44 @@ class Credentials:
             self._loading.cancel()
 
     async def _load(self) -> Identity:
-        user, folder = self._target.user, self._target.user_folder
+        user, folder = self._target.user, self._target.user_file.parent
+        await asyncio.sleep(max(0.0, self._failed_at + _PAUSE - time.monotonic()))
         try:
-            token = _material("", user.token_file, folder).decode("utf-8-sig").strip() or user.token.strip()
-            certificate = _material(user.client_certificate_data, user.client_certificate, folder)
-            key = _material(user.client_key_data, user.client_key, folder)
+            token = material("", user.token_file, folder).decode("utf-8-sig").strip() or user.token.strip()
+            certificate = material(user.client_certificate_data, user.client_certificate, folder)
+            key = material(user.client_key_data, user.client_key, folder)
             good_until = time.time() + _REREAD_FILES
-            if user.auth_provider and not token:
-                token = user.auth_provider.config.get("id-token", "")
-                if not token:
-                    raise ValueError(
-                        f"auth-provider {user.auth_provider.name!r} needs an exec plugin instead"
-                    )
+            if (provider := user.auth_provider) and not token:
+                if provider.name == "oidc":
+                    token = await oidc.id_token(self._target, provider.config)
+                    good_until = _renewal_time(oidc.expiry(token))
+                elif not (token := provider.config.get("id-token", "")):
+                    raise ValueError(f"auth-provider {provider.name!r} needs an exec plugin instead")
             if user.plugin and not (token or certificate):
                 issued = await self._run(user.plugin)
                 token = (issued.token or "").strip()
                 certificate = (issued.client_certificate_data or "").encode()
                 key = (issued.client_key_data or "").encode()
-                good_until = _renewal_time(issued.expiration_timestamp)
+                expiry = issued.expiration_timestamp
+                good_until = _renewal_time(expiry.timestamp() if expiry else math.inf)
             self._identity = Identity(self._headers(token), self._context(certificate, key))
         except (OSError, ValueError) as error:
+            self._failed_at = time.monotonic()
             raise BadKubeconfig(f"cannot load the credentials for {self.server}: {error}") from None
         self._good_until = good_until
         return self._identity
 
     async def _run(self, plugin: Plugin) -> Issued:
-        await asyncio.sleep(max(0.0, self._plugin_failed_at + _PLUGIN_PAUSE - time.monotonic()))
         if "/" in plugin.command:
-            plugin = msgspec.structs.replace(plugin, command=str(self._target.user_folder / plugin.command))
+            plugin = msgspec.structs.replace(
+                plugin, command=str(self._target.user_file.parent / plugin.command)
+            )
+        cluster = (
+            cluster_info(self._target.cluster, self._authority()) if plugin.provide_cluster_info else None
+        )
         try:
             async with asyncio.timeout(_PLUGIN_TIMEOUT):
-                issued = await run_plugin(plugin)
+                issued = await run_plugin(plugin, cluster)
             if issued.token or issued.client_certificate_data:
                 return issued
             why = "it gave neither a token nor a certificate"
@@ -107,7 +112,7 @@ class Credentials:
             why = f"{error.strerror}. {plugin.install_hint}"
         except ValueError as error:
             why = str(error)
-        self._plugin_failed_at = time.monotonic()
+        self._failed_at = time.monotonic()
         raise BadKubeconfig(f"the credential plugin {plugin.command} failed: {why}")
 
     def _headers(self, token: str) -> tuple[tuple[str, str], ...]:
@@ -116,8 +121,7 @@ class Credentials:
         headers += [("Impersonate-Group", group) for group in user.as_groups]
         for name, values in user.as_user_extra.items():
             headers += [(f"Impersonate-Extra-{quote(name, safe='')}", value) for value in values]
-        # A secret never crosses a network in the clear.
-        if self.server.scheme == "https" or self.server.host in ("127.0.0.1", "::1", "localhost"):
+        if is_private(self.server):
             if token:
                 headers.append(("Authorization", f"Bearer {token}"))
             elif user.username:
@@ -128,13 +132,14 @@ class Credentials:
                 raise ValueError(f"the value for {name} holds a line break or a control character")
         return tuple(header for header in headers if header[1])
 
+    def _authority(self) -> bytes:
+        cluster, folder = self._target.cluster, self._target.cluster_folder
+        return material(cluster.certificate_authority_data, cluster.certificate_authority, folder)
+
     def _context(self, certificate: bytes, key: bytes) -> ssl.SSLContext:
-        cluster = self._target.cluster
-        authority = _material(
-            cluster.certificate_authority_data, cluster.certificate_authority, self._target.cluster_folder
-        )
-        material = (authority, certificate, key)
-        if self._tls and self._tls[0] == material:
+        cluster, authority = self._target.cluster, self._authority()
+        made_from = (authority, certificate, key)
+        if self._tls and self._tls[0] == made_from:
             return self._tls[1]
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if cluster.insecure_skip_tls_verify:
@@ -152,22 +157,14 @@ class Credentials:
                     file.write(content)
                     file.seek(0)
                 context.load_cert_chain(f"/dev/fd/{public.fileno()}", f"/dev/fd/{private.fileno()}", "")
-        self._tls = material, context
+        self._tls = made_from, context
         return context
 
 
-def _renewal_time(expiry: datetime | None) -> float:
-    if expiry is None:
-        return math.inf
+def _renewal_time(expiry: float) -> float:
     now = time.time()
-    life = expiry.timestamp() - now
-    return now + max(life - _EXPIRY_MARGIN, life / 2, _PLUGIN_PAUSE)
-
-
-def _material(data: str, file: str, folder: Path) -> bytes:
-    if data:
-        return base64.b64decode(data)
-    return (folder / file).read_bytes() if file else b""
+    life = expiry - now
+    return now + max(life - oidc.EXPIRY_MARGIN, life / 2, _PAUSE)
 
 
 def _proxy(target: Target, server: URL) -> URL | None:

@@ -1,15 +1,24 @@
 """Finds and merges kubeconfig files as kubectl does: the first file to set a name or a value wins."""
 
+import base64
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 import yaml
+from yarl import URL
 
 from controller.kube.errors import BadKubeconfig
+from controller.kube.kubeconfig_text import parse
 
 _SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+class _Extension(msgspec.Struct, frozen=True):
+    name: str = ""
+    extension: Any = None
 
 
 class Cluster(msgspec.Struct, frozen=True, rename="kebab"):
@@ -19,6 +28,8 @@ class Cluster(msgspec.Struct, frozen=True, rename="kebab"):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: tuple[_Extension, ...] = ()
 
 
 class _Variable(msgspec.Struct, frozen=True):
@@ -32,6 +43,8 @@ class Plugin(msgspec.Struct, frozen=True, rename="camel"):
     args: list[str] = []
     env: list[_Variable] = []
     install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: Literal["", "Never", "IfAvailable", "Always"] = ""
 
 
 class _Provider(msgspec.Struct, frozen=True):
@@ -78,23 +91,32 @@ class _File(msgspec.Struct, frozen=True, rename="kebab"):
 
 @dataclass(frozen=True, repr=False)
 class Target:
-    """A cluster and a user, each with the folder that its relative paths start from."""
+    """A cluster and a user, each with where it was found, since its relative paths start there."""
 
     cluster: Cluster
     cluster_folder: Path
     user: User
-    user_folder: Path
+    user_name: str
+    user_file: Path
     namespace: str
     in_cluster: bool = False
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Leaves a context named `no` or `2024` as text."""
+def material(data: str, file: str, folder: Path) -> bytes:
+    """What a pair of keys such as `client-key-data` and `client-key` stands for."""
+    if data:
+        return base64.b64decode(data)
+    return (folder / file).read_bytes() if file else b""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
+
+def is_private(url: URL) -> bool:
+    """Whether a secret may be sent there: none crosses a network in the clear."""
+    return url.scheme == "https" or url.host in ("127.0.0.1", "::1", "localhost")
+
+
+def read_user(path: Path, name: str) -> User:
+    """As the file has it now."""
+    return next((entry.user for entry in _read(path).users if entry.name == name), User())
 
 
 def find_target(kubeconfig: str | None, context: str | None) -> Target:
@@ -121,22 +143,15 @@ def _expand(path: Path) -> Path:
 
 def _read(path: Path) -> _File:
     try:
-        document = yaml.load(_expand(path).read_bytes(), _TextLoader)
-        return msgspec.convert(_without_nulls(document or {}), _File, strict=False)
+        return msgspec.convert(parse(_expand(path).read_bytes()), _File, strict=False)
     except OSError as error:
         raise BadKubeconfig(f"cannot read kubeconfig {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a token.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadKubeconfig(f"kubeconfig {path}, line {line}: {error.problem}") from None
-    except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise BadKubeconfig(f"{path} is not a kubeconfig: {error}") from None
-
-
-def _without_nulls(node: object) -> object:
-    if isinstance(node, dict):
-        return {key: _without_nulls(value) for key, value in node.items() if value is not None}
-    return [_without_nulls(item) for item in node] if isinstance(node, list) else node
 
 
 def _choose(files: dict[Path, _File], wanted: str | None) -> Target:
@@ -148,18 +163,19 @@ def _choose(files: dict[Path, _File], wanted: str | None) -> Target:
             if len(found) > 1:
                 raise BadKubeconfig(f"kubeconfig {path} has more than one {what} named {name!r}")
             if found:
-                return found[0], _expand(path).parent
+                return found[0], _expand(path)
         raise BadKubeconfig(f"kubeconfig {where} has no {what} named {name!r}")
 
     wanted = wanted or next((file.current_context for file in files.values() if file.current_context), "")
     if not wanted:
         raise BadKubeconfig(f"kubeconfig {where} has no current context: give --context")
     context = first("context", wanted)[0].context
-    cluster, cluster_folder = first("cluster", context.cluster)
-    user, user_folder = first("user", context.user) if context.user else (_Named(), cluster_folder)
+    cluster, cluster_file = first("cluster", context.cluster)
+    user, user_file = first("user", context.user) if context.user else (_Named(), cluster_file)
     if not cluster.cluster.server:
         raise BadKubeconfig(f"kubeconfig {where} has no server for cluster {context.cluster!r}")
-    return Target(cluster.cluster, cluster_folder, user.user, user_folder, context.namespace or "default")
+    namespace = context.namespace or "default"
+    return Target(cluster.cluster, cluster_file.parent, user.user, user.name, user_file, namespace)
 
 
 def _in_cluster() -> Target:
@@ -171,4 +187,5 @@ def _in_cluster() -> Target:
     namespace = named.read_text().strip() if named.exists() else ""
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = Cluster(server=server, certificate_authority="ca.crt")
-    return Target(cluster, folder, User(token_file="token"), folder, namespace or "default", in_cluster=True)
+    user = User(token_file="token")
+    return Target(cluster, folder, user, "", folder / "token", namespace or "default", in_cluster=True)

@@ -1,16 +1,21 @@
 import asyncio
 import base64
+import json
 import os
+import subprocess
 import tempfile
 import time
 from contextlib import suppress
 
 import orjson
 import pytest
+import uvloop
 import yaml
 
 from controller.kube import errors
 from controller.kube.client import connect
+from controller.sandbox.binaries import control_plane_program
+from tests.kube.logins import login, user_of
 from tests.support.objects import timestamp
 from tests.support.waiting import eventually_async
 
@@ -51,22 +56,35 @@ def plugin(tmp_path):
     return issue
 
 
-async def user_of(client):
-    answer = await client.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={})
-    return orjson.loads(answer)["status"]["userInfo"]["username"]
-
-
-async def login(path=None, context=None):
-    async with connect(path and str(path), context) as client:
-        return await user_of(client)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_the_default_file_is_read_however_it_was_saved(config, tmp_path, encoding):
     text = config().read_text().replace("\n", "\r\n").replace("sandbox", "no")
     (tmp_path / ".kube").mkdir()
     (tmp_path / ".kube/config").write_bytes(text.encode(encoding))
     assert await login() == "admin"
+
+
+SPELLINGS = {
+    "a trailing ---": lambda text: text + "---\n",
+    "a broken second document": lambda text: text + "---\nusers: [\n",
+    "JSON with tabs": lambda text: json.dumps(yaml.safe_load(text), indent="\t"),
+    "a tab after a colon": lambda text: text.replace("server: ", "server:\t"),
+    "no for false": lambda text: text.replace("    server:", "    insecure-skip-tls-verify: no\n    server:"),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+async def test_a_file_that_kubectl_takes_is_taken(config, spelling):
+    path = config()
+    path.write_text(SPELLINGS[spelling](path.read_text()))
+    assert await login(path) == "admin"
+    kubectl(path)
+
+
+def kubectl(path):
+    subprocess.run(
+        [control_plane_program("kubectl"), "--kubeconfig", path, "get", "--raw", "/api"], check=True
+    )
 
 
 async def test_the_first_file_to_set_something_wins(plane, tmp_path, monkeypatch):
@@ -93,7 +111,9 @@ async def test_no_server_is_assumed():
 
 
 @pytest.mark.parametrize(
-    "text", ['users:\n- user: {token: "hunter2\n', "- hunter2", "users: hunter2", "\0", ""]
+    "text",
+    ['users:\n- user: {token: "hunter2\n', "- hunter2", "users: hunter2", "\0", "", "[" * 100_000],
+    ids=range(6),
 )
 async def test_a_broken_file_is_named_and_not_quoted(tmp_path, text):
     (tmp_path / "broken").write_text(text)
@@ -142,7 +162,8 @@ async def test_a_plugin_runs_again_after_a_401(plane, config, plugin):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (["sh", "-c", "echo log in >&2; exit 3"], "log in"),
+        (["sh", "-c", "exit 3"], "exit status 3"),
+        (["absent"], "not in PATH"),
         (["./absent"], "No such file"),
         (["true"], "decode"),
     ],
@@ -150,6 +171,63 @@ async def test_a_plugin_runs_again_after_a_401(plane, config, plugin):
 async def test_a_failing_plugin_is_an_error(config, command, cause):
     with pytest.raises(errors.BadKubeconfig, match=cause):
         await login(config({"exec": {"apiVersion": EXEC_API, "command": command[0], "args": command[1:]}}))
+
+
+@pytest.fixture
+def script(plane, plugin):
+    """A user whose plugin runs a shell command before it answers."""
+
+    def user(command, **more):
+        run = {"command": "sh", "args": ["-c", f'{command}\n/bin/cat "$ANSWER"']}
+        return {"exec": plugin(token=plane.tokens["peer"])["exec"] | run | more}
+
+    return user
+
+
+async def test_a_plugins_prompt_shows_while_it_waits(config, script, tmp_path, capfd):
+    user = script(f"echo enter ABCD >&2; until [ -e {tmp_path}/entered ]; do sleep 0.05; done")
+    logging_in = asyncio.create_task(login(config(user)))
+    await eventually_async(lambda: "enter ABCD" in capfd.readouterr().err, 10)
+    (tmp_path / "entered").touch()
+    assert await logging_in == "peer"
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_plugins_child_that_keeps_its_streams_is_not_waited_for(config, script, tmp_path, run):
+    (held := tmp_path / "held").touch()
+    try:
+        user = script(f"while [ -e {held} ]; do sleep 0.05; done &")
+        assert run(asyncio.wait_for(login(config(user)), 20)) == "peer"
+    finally:
+        held.unlink()
+
+
+async def test_a_plugin_is_looked_up_in_our_path_and_not_in_its_own(config, script):
+    user = script('[ "$PATH" = /nowhere ] || exit 1')
+    user["exec"]["env"].append({"name": "PATH", "value": "/nowhere"})
+    assert await login(config(user)) == "peer"
+
+
+async def test_a_plugin_that_needs_a_terminal_is_not_run_without_one(config, script):
+    with pytest.raises(errors.BadKubeconfig, match="not a terminal"):
+        await login(config(script("true", interactiveMode="Always")))
+
+
+@pytest.mark.parametrize("provide", [True, False])
+@pytest.mark.parametrize("extension", [None, {"audience": "7", "port": 7, "deep": [True, {"none": None}]}])
+async def test_a_plugin_is_told_what_kubectl_tells_it(config, script, tmp_path, provide, extension):
+    told = tmp_path / "told"
+    user = script(
+        f'printf %s "$KUBERNETES_EXEC_INFO" >{told}', provideClusterInfo=provide, interactiveMode="Never"
+    )
+    extensions = extension and [{"name": "client.authentication.k8s.io/exec", "extension": extension}]
+    path = config(user, tls_server_name="localhost", disable_compression=True, extensions=extensions)
+    await login(path)
+    ours = orjson.loads(told.read_bytes())
+    told.unlink()
+    kubectl(path)
+    assert ours == orjson.loads(told.read_bytes())
+    assert ("cluster" in ours["spec"]) == provide
 
 
 async def test_a_plugin_that_hangs_is_ended_with_its_children(config, tmp_path, monkeypatch):
