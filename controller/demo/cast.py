@@ -2,7 +2,8 @@
 
 import time
 
-from controller.sandbox.admin import Admin, Manifest
+from controller.demo.actor import Actor
+from controller.sandbox.admin import Manifest
 from policies.base.names import KEEP
 from policies.base.times import format_time
 from policies.records.workflow import COMPLETED, NODE_ID, WORKFLOW_LABEL
@@ -68,26 +69,26 @@ def _pod(name: str, owner: Manifest, status: Manifest, **metadata: object) -> Ma
     return pod | {"spec": _POD_SPEC | {"nodeName": "node-1"}, "status": status}
 
 
-def set_stage(admin: Admin) -> Manifest:
+def set_stage(actor: Actor) -> Manifest:
     """Creates the pods and their owners, and returns the workflow."""
     crd = _object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "workflows.argoproj.io")
-    admin.install_crds([crd | {"spec": _WORKFLOW_CRD_SPEC}])
-    admin.create(_object("v1", "Namespace", NAMESPACE))
+    actor.create(crd | {"spec": _WORKFLOW_CRD_SPEC})
+    actor.create(_object("v1", "Namespace", NAMESPACE))
 
     workflow = _object("argoproj.io/v1alpha1", "Workflow", "ci", namespace=NAMESPACE)
     workflow["spec"] = {"podGC": {"strategy": "OnPodCompletion"}}
     workflow["status"] = {"phase": "Running", "nodes": steps("Running", BUILD, TEST)}
-    workflow = admin.create(workflow)
+    workflow = actor.create(workflow)
     succeeded = _status("Succeeded", {"terminated": {"exitCode": 0, "finishedAt": now()}})
     for name in (BUILD, TEST):
         labels = {WORKFLOW_LABEL: "ci", COMPLETED: "false"}
-        admin.create(_pod(name, workflow, succeeded, labels=labels, annotations={NODE_ID: name}))
+        actor.create(_pod(name, workflow, succeeded, labels=labels, annotations={NODE_ID: name}))
 
     web = _object("apps/v1", "ReplicaSet", "web", namespace=NAMESPACE)
-    web = admin.create(web | {"spec": _REPLICA_SET_SPEC})
+    web = actor.create(web | {"spec": _REPLICA_SET_SPEC})
     evicted = _status("Failed", {"terminated": {"exitCode": 1, "finishedAt": now()}}) | {"reason": "Evicted"}
-    admin.create(_pod(EVICTED, web, evicted))
-    admin.create(_pod(KEPT, web, evicted, labels={KEEP: "true"}))
-    admin.create(_pod(CRASHING, web, _status("Running", {"waiting": {"reason": "CrashLoopBackOff"}}, 27)))
-    admin.create(_pod(HEALTHY, web, _status("Running", {"running": {}})))
+    actor.create(_pod(EVICTED, web, evicted))
+    actor.create(_pod(KEPT, web, evicted, labels={KEEP: "true"}))
+    actor.create(_pod(CRASHING, web, _status("Running", {"waiting": {"reason": "CrashLoopBackOff"}}, 27)))
+    actor.create(_pod(HEALTHY, web, _status("Running", {"running": {}})))
     return workflow

@@ -9,6 +9,7 @@ from pathlib import Path
 import orjson
 
 from controller.demo import cast
+from controller.demo.actor import Actor, acting_on
 from controller.demo.witness import Happening, Witness
 from controller.sandbox.admin import Manifest
 from controller.sandbox.plane import ControlPlane
@@ -26,13 +27,13 @@ _EVICTED = (Happening.LABELLED, Happening.EVICTED)
 
 
 class _Story:
-    def __init__(self, screen: Screen, plane: ControlPlane, workflow: Manifest) -> None:
-        self._screen, self._admin, self._workflow = screen, plane.admin, workflow
+    def __init__(self, screen: Screen, plane: ControlPlane, actor: Actor, workflow: Manifest) -> None:
+        self._screen, self._actor, self._workflow = screen, actor, workflow
         policy = plane.directory / "policy.yaml"
         policy.write_text(cast.POLICY)
         self._plane = plane
         self._flags: list[str | Path] = ["--policy", policy, "--kubeconfig", plane.kubeconfig("podsweep")]
-        self._witness = Witness(plane.admin, cast.NAMESPACE, self._happened)
+        self._witness = Witness(actor, cast.NAMESPACE, self._happened)
         self._expected: dict[str, Sequence[Happening]] = {}
         self._began = time.monotonic()
 
@@ -57,14 +58,14 @@ class _Story:
             )
 
             screen.heading(f"2. Argo stores the outcome of {cast.BUILD}")
-            self._admin.patch(self._workflow, {"status": {"nodes": cast.steps("Succeeded", cast.BUILD)}})
+            self._actor.patch(self._workflow, {"status": {"nodes": cast.steps("Succeeded", cast.BUILD)}})
             self._await({cast.BUILD: _DELETED})
             screen.text(f"{cast.TEST} still waits.", "dim", 2)
 
             screen.heading("3. The workflow completes")
             nodes = cast.steps("Succeeded", cast.TEST)
             status = {"phase": "Succeeded", "finishedAt": cast.now(), "nodes": nodes}
-            self._admin.patch(self._workflow, {"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
+            self._actor.patch(self._workflow, {"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
             self._await({cast.TEST: _DELETED})
 
         screen.heading("What is left")
@@ -114,10 +115,10 @@ def tell(screen: Screen) -> None:
     screen.text("Starting a throwaway etcd and kube-apiserver on loopback...", "bold")
     screen.text(
         "They and podsweep are real. The demo plays Argo and the kubelet, "
-        "and reads all that it shows back from the API server.",
+        "and reads all that it shows back from the API server, with kubernetes-asyncio.",
         "dim",
     )
-    with ControlPlane() as plane:
-        _Story(screen, plane, cast.set_stage(plane.admin)).tell()
+    with ControlPlane() as plane, acting_on(plane) as actor:
+        _Story(screen, plane, actor, cast.set_stage(actor)).tell()
     screen.heading("All went as it should, and the control plane is gone.")
     screen.text("`podsweep plan` shows, read-only, what podsweep would do in your own cluster.")

@@ -1,14 +1,12 @@
 """Watches the demo's pods, so that all that is shown is what the API server said."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
 from enum import StrEnum
 
 import orjson
 
-from controller.sandbox.admin import Admin
-from controller.settings import Failure
+from controller.demo.actor import Actor
 from policies.records.pod import Pod, parse_pod
 
 
@@ -23,17 +21,18 @@ def _was_evicted(pod: Pod) -> bool:
 
 
 class Witness:
-    def __init__(self, admin: Admin, namespace: str, tell: Callable[[Happening, Pod], None]) -> None:
-        self._admin, self._tell = admin, tell
-        self._path = admin.collection("v1", "Pod", namespace)
-        self._version = admin.get(self._path)["metadata"]["resourceVersion"]
+    def __init__(self, actor: Actor, namespace: str, tell: Callable[[Happening, Pod], None]) -> None:
+        self._actor, self._namespace, self._tell = actor, namespace, tell
+        self._version = actor.pod_list(namespace)["metadata"]["resourceVersion"]
         self.history: dict[str, list[Happening]] = defaultdict(list)
 
     def pods(self) -> list[Pod]:
-        return [parse_pod(orjson.dumps(item)) for item in self._admin.list(self._path)]
+        return [parse_pod(orjson.dumps(item)) for item in self._actor.pod_list(self._namespace)["items"]]
 
     def watch_for(self, seconds: int) -> None:
-        for kind, pod in self._events(seconds):
+        for kind, obj in self._actor.pod_events(self._namespace, self._version, seconds):
+            pod = parse_pod(orjson.dumps(obj))
+            self._version = pod.version
             history = self.history[pod.name]
             if kind == "DELETED":
                 history.append(Happening.EVICTED if _was_evicted(pod) else Happening.DELETED)
@@ -45,15 +44,3 @@ class Witness:
 
     def gone(self, name: str) -> bool:
         return bool({Happening.DELETED, Happening.EVICTED} & {*self.history[name]})
-
-    def _events(self, seconds: int) -> Iterator[tuple[str, Pod]]:
-        query = f"watch=true&resourceVersion={self._version}&timeoutSeconds={seconds}"
-        with closing(self._admin.connect()) as connection:
-            connection.request("GET", f"{self._path}?{query}", headers=self._admin.headers)
-            for line in connection.getresponse():
-                event = orjson.loads(line)
-                if event.get("type", "ERROR") == "ERROR":
-                    raise Failure(f"the watch on the demo's pods failed: {line.decode()}")
-                pod = parse_pod(orjson.dumps(event["object"]))
-                self._version = pod.version
-                yield event["type"], pod

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,15 @@ def test_it_imports_nothing_from_the_current_folder(start, tmp_path_factory):
     # With -P, Python starts as it does for the installed command.
     with start(sys.executable, "-P", *COMMAND[1:], cwd=folder) as demo:
         _, errors = demo.communicate()
+    assert (demo.returncode, errors) == (0, "")
+
+
+def test_it_goes_through_no_proxy(start):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        proxy = f"https_proxy=http://127.0.0.1:{unheard.getsockname()[1]}"
+        with start("env", "-u", "no_proxy", "-u", "NO_PROXY", proxy, *COMMAND) as demo:
+            _, errors = demo.communicate()
     assert (demo.returncode, errors) == (0, "")
 
 
