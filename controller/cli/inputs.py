@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from controller.cli.files import label, read_dump_file, read_policy_file
+from controller.cli.files import dump_files, is_folder, label, read_dump_file, read_policy_file
 from controller.plan.from_dumps import FromDumps
 from controller.plan.snapshot import ReportProgress, Snapshot
 from controller.settings import ConfigMapName
@@ -79,7 +79,10 @@ class Inputs:
         if dumps:
             origin = FromDumps(namespaces, progress)
             for path in dumps:
-                origin.add(read_dump_file(path), label(path))
+                if is_folder(path):
+                    origin.add_folder(((read_dump_file(file), file) for file in dump_files(path)), path)
+                else:
+                    origin.add(read_dump_file(path), label(path))
             return Snapshot(origin, cluster, progress)
 
         from controller.plan.from_cluster import FromCluster

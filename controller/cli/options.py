@@ -75,8 +75,8 @@ snapshot = _together(
         "dumps",
         type=click.Path(allow_dash=True),
         multiple=True,
-        metavar="FILE",
-        help="Read this JSON or YAML dump, not a cluster; - is standard input. May be repeated.",
+        metavar="PATH",
+        help="Read this dump, .gz or folder, not a cluster; - is standard input. May be repeated.",
     ),
     click.option(
         "--at",

@@ -11,7 +11,7 @@ _TEXT = "tag:yaml.org,2002:str"
 _TYPED = ("insecure-skip-tls-verify", "disable-compression", "provideClusterInfo", "extension")
 
 
-class _Loader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(Composer, yaml.CSafeLoader):
     """libyaml's parser takes tabs where kubectl's does. Its composer would crash on deep nesting."""
 
     def __init__(self, text: bytes | str) -> None:
@@ -77,6 +77,6 @@ def with_provider_value(text: str, user: str, key: str, value: str) -> str:
             else f"{key}: {written}{line_end}{' ' * beside.column}"
         )
         return text[: beside.index] + new + text[beside.index :]
-    start = old.start_mark.index
+    start: int = old.start_mark.index
     end = start + len(text[start : old.end_mark.index].rstrip())  # a block scalar ends with its line break
     return text[:start] + " " * (start == end) + written + text[end:]

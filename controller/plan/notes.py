@@ -58,6 +58,8 @@ def notes(plan: Plan, origin: Origin, brakes: BrakeStatus, *, paused: bool) -> I
             "The dump has no gang records, so no gang counts as having been healthy. If podsweep runs, "
             f"add `kubectl get configmap -A -l {GANG} -o json`."
         )
+    if isinstance(origin, FromDumps):
+        yield from origin.ignored()
     yield from _spread(plan, Action.DELETE, "deletion", windows)
     yield from _spread(plan, Action.EVICT, "eviction", windows)
     if any(each.action is Action.EVICT and stage_of(each, plan.at) is Stage.NOW for _, each in plan.pods):

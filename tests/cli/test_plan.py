@@ -52,7 +52,10 @@ def test_the_table_sums_up_by_rule_and_namespace_and_then_lists_the_pods(offline
 def test_the_policys_source_and_hash_are_printed_beside_the_json(offline):
     result = offline.call("plan", "-f", "-", "-o", "json", stdin=as_list(shop()).decode())
     told = orjson.loads(result.stdout)["policy"]
-    assert result.stderr == f"Policy: the recommended one (hash {told['hash']})\n"
+    assert result.stderr.splitlines() == [
+        f"Policy: the recommended one (hash {told['hash']})",
+        "Ignored 1 object that no decision needed: 1 ReplicaSet.apps.",
+    ]
 
 
 def test_a_terminal_gets_a_short_listing_that_fits_and_says_how_to_see_all(offline):

@@ -32,7 +32,17 @@ def read(data):
 
 TWO = [pod("a"), pod("b")]
 JSON, YAML = json.dumps(listed(TWO), indent=4), yaml.dump(listed(TWO))
+EVENTS = [{"type": "ADDED", "object": TWO[0]}, {"type": "BOOKMARK", "object": pod("")}]
+EVENTS.append({"type": "MODIFIED", "object": TWO[1]})
+START, END = (f"==== {word} logs for container c of pod n/a ====\n" for word in ("START", "END"))
+LOG = f"\n{START}{json.dumps(pod('logged'))}\n---\n\0\xff no line break{END}".encode("latin-1")
 FORMS = {
+    "json watch": "".join(json.dumps(event) + "\n" for event in EVENTS),
+    "json watch array": json.dumps(EVENTS),
+    "yaml watch": yaml.dump_all(EVENTS),
+    "json with logs": json.dumps(TWO[0]).encode() + LOG + json.dumps(TWO[1]).encode(),
+    "yaml with logs": yaml.dump(TWO[0]).encode() + LOG + b"---\n" + yaml.dump(TWO[1]).encode(),
+    "last logs": (JSON.encode() + LOG + b"Cluster info dumped to standard output\n").replace(b"\n", b"\r\n"),
     "json": JSON,
     "yaml": YAML,
     "json bom": codecs.BOM_UTF8 + JSON.encode(),
@@ -84,6 +94,13 @@ def test_a_list_cut_anywhere_is_refused(text, end):
 
 BOMB = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 BAD = {
+    "cut log": (f"{{}}\n{START}text\n", 2, "truncated"),
+    "forged end of a log": (f"{{}}\n{START}{END}{JSON}\n{END}", 2, "ends twice"),
+    "after a log": (f"[]\n{START}text\n{END}{{]", 5, "malformed"),
+    "failed watch": ('[]\n{"type": "ERROR", "object": {"kind": "Status"}}', 2, "watch failed"),
+    "cut event": (yaml.dump({"object": pod("a")}), 19, "no `type`"),
+    "json without kind": ('{"metadata": {"name": "a"}, "spec": {}}', 1, "a.* has no `kind`"),
+    "yaml without kind": ("apiVersion: v1\nmetadata: {name: a}", 1, "a.* has no `kind`"),
     "empty": ("\n", 1, "is empty"),
     "cut json": ("\n".join(JSON.split("\n")[:20]), 20, "truncated"),
     "cut yaml": ("\n".join(YAML.split("\n")[:9]) + "\n", 10, "truncated"),
