@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 import ssl
 import subprocess
 import sys
@@ -165,6 +166,23 @@ async def test_a_refresh_that_cannot_succeed_spends_and_changes_nothing(path, is
         await login(path)
     assert (issuer.spent, path.read_bytes(), list(path.parent.iterdir())) == (0, before, [path])
     assert "hunter2" not in str(error.value)
+
+
+async def test_no_token_is_spent_for_a_kubeconfig_that_came_through_a_pipe(path, issuer):
+    ours, theirs = os.pipe()
+    os.write(theirs, path.read_bytes())
+    os.close(theirs)
+    with pytest.raises(BadKubeconfig, match="could not be saved"):
+        await login(f"/dev/fd/{ours}")
+    os.close(ours)
+    assert issuer.spent == 0
+
+
+async def test_a_refresh_token_is_not_sent_in_the_clear(path, issuer, monkeypatch):
+    monkeypatch.setattr("controller.kube.oidc.is_private", lambda url: url.scheme == "https")
+    edit(path, issuer.url, issuer.url.replace("https", "http"))
+    with pytest.raises(BadKubeconfig, match="not an https URL"):
+        await login(path)
 
 
 async def test_kubectls_lock_is_respected(path, issuer, monkeypatch):
