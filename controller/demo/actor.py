@@ -11,8 +11,7 @@ from kubernetes_asyncio.dynamic.exceptions import ResourceNotFoundError
 from kubernetes_asyncio.watch import Watch
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from controller.sandbox.admin import Manifest
-from controller.sandbox.plane import ControlPlane
+from controller.sandbox.plane import ControlPlane, Manifest
 from controller.settings import Failure
 
 _MERGE_PATCH = "application/merge-patch+json"

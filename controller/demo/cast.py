@@ -3,7 +3,7 @@
 import time
 
 from controller.demo.actor import Actor
-from controller.sandbox.admin import Manifest
+from controller.sandbox.plane import Manifest
 from policies.base.names import KEEP
 from policies.base.times import format_time
 from policies.records.workflow import COMPLETED, NODE_ID, WORKFLOW_LABEL

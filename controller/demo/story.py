@@ -11,8 +11,7 @@ import orjson
 from controller.demo import cast
 from controller.demo.actor import Actor, acting_on
 from controller.demo.witness import Happening, Witness
-from controller.sandbox.admin import Manifest
-from controller.sandbox.plane import ControlPlane
+from controller.sandbox.plane import ControlPlane, Manifest
 from controller.settings import Failure
 from controller.terminal import Column, Screen
 from policies.base.words import roughly

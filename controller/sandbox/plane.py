@@ -1,20 +1,22 @@
 """etcd and kube-apiserver on loopback."""
 
 import secrets
+import ssl
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
-from http.client import HTTPException
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import orjson
 
-from controller.sandbox.admin import Admin, ApiError
 from controller.sandbox.binaries import control_plane_program
 from controller.sandbox.certificates import Authority
 from controller.sandbox.processes import Process, ProcessGroup, free_port
 from controller.settings import Failure
+
+Manifest = dict[str, Any]
 
 _START_SECONDS = 180
 
@@ -42,7 +44,6 @@ class ControlPlane:
             self.ca_file = self.authority.certificate
             self.serving = self.authority.issue("kube-apiserver")
             self._account_key = self.authority.new_key("service-accounts")
-            self.admin = Admin(self.url, self.ca_file, self.token)
             self._start_api_server()
             self._cleanup = stack.pop_all()
         return self
@@ -119,16 +120,21 @@ class ControlPlane:
         )
         self._wait_ready()
 
+    def _serves(self, path: str) -> bool:
+        tls = ssl.create_default_context(cafile=self.ca_file)
+        with closing(HTTPSConnection("127.0.0.1", self.port, context=tls, timeout=120)) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {self.token}"})
+            return connection.getresponse().status == 200
+
     def _wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             for name, process in (("etcd", self.etcd), ("kube-apiserver", self.api_server)):
                 if not process.running:
                     raise Failure(f"{name} ended while starting:\n{process.output()[-2000:]}")
-            with suppress(OSError, HTTPException, ApiError):
-                self.admin.send("GET", "/readyz")
-                self.admin.get("/api/v1/namespaces/default")
-                return
+            with suppress(OSError, HTTPException):
+                if self._serves("/readyz") and self._serves("/api/v1/namespaces/default"):
+                    return
             time.sleep(0.1)
         raise Failure(
             f"kube-apiserver was not ready in {_START_SECONDS} s:\n{self.api_server.output()[-2000:]}"

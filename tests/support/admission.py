@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import orjson
 
-from controller.sandbox.admin import ApiError
 from tests.support import objects
+from tests.support.admin import ApiError
 from tests.support.waiting import eventually
 
 DELETES = {"operations": ["DELETE"], "resources": ["pods"]}

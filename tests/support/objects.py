@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from controller.sandbox.admin import Manifest as Manifest
+from controller.sandbox.plane import Manifest as Manifest
 from policies.records.pod import FINISHED_PHASES
 from policies.records.workflow import COMPLETED, ENDED_PHASES, NODE_ID, NODE_NAME, WORKFLOW_LABEL
 
