@@ -20,7 +20,7 @@ def chosen(monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         cluster = Cluster(server=server, proxy_url=proxy_url)
-        proxy = Credentials(Target(cluster, Path(), User(), Path(), "default", in_cluster)).proxy
+        proxy = Credentials(Target(cluster, Path(), User(), "", Path(), "default", in_cluster)).proxy
         return proxy and str(proxy)
 
     return choose
