@@ -44,7 +44,9 @@ class Cache(Listener):
         self.readers: list[Reader] = []
         self.watches = Watches(client, cluster, namespaces, tasks, self)
         resource_of = self.watches.resource_of
-        self.lookups = OwnerLookups(client, cluster, lookups, resource_of, self._is_read, self.announce)
+        self.lookups = OwnerLookups(
+            client, cluster, lookups, resource_of, self.watches.is_deferred, self._is_read, self.announce
+        )
         self.confirmations = Confirmations(client, resource_of)
         self._sweep: asyncio.TimerHandle | None = None
         cluster.watched_since = time.time()

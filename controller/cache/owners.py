@@ -15,6 +15,7 @@ from queues.retries import RetryingQueue
 from queues.workers import work
 
 _LOOK_AGAIN = 30.0
+_AFTER_DEFERRED = 1.0
 
 
 async def read_identity(client: Client, resource: Resource, namespace: str, name: str) -> Identity | None:
@@ -50,11 +51,13 @@ class OwnerLookups:
         cluster: Cluster,
         queue: RetryingQueue[MissingOwner],
         resource_of: Callable[[Source[Record]], Resource | None],
+        is_deferred: Callable[[Source[Record], str], bool],
         is_read: Callable[[Topic], bool],
         announce: Callable[[Topic], None],
     ) -> None:
         self._client, self._cluster, self.queue = client, cluster, queue
         self._resource_of, self._is_read, self._announce = resource_of, is_read, announce
+        self._is_deferred = is_deferred
         self._under_way: set[MissingOwner] = set()
 
     def ask(self, missing: MissingOwner) -> None:
@@ -73,6 +76,9 @@ class OwnerLookups:
         uid, resource = missing.ref.uid, self._resource_of(missing.source)
         if resource is None or not self._is_read(Identified(uid)):
             self._cluster.looked_up.pop(uid, None)
+        elif self._is_deferred(missing.source, f"{missing.namespace}/{missing.ref.name}"):
+            # It is about to be cached. "It exists" would have the widening brake count its pods as staying.
+            self.queue.add_after(missing, _AFTER_DEFERRED)
         else:
             if self._last_answer(missing) is not None:  # what is gone stays gone
                 missing.answered(self._cluster, await look_up(self._client, resource, missing))

@@ -27,6 +27,7 @@ class Room:
     def __init__(self) -> None:
         self._excess: dict[str, int] = {}  # by key, of the heavy records alone
         self._taken = Counter[str]()  # by namespace
+        self._turned_away: dict[str, dict[str, int]] = {}  # their excess, by namespace and key
         self._decoded = 0  # since the decoders' caches were last emptied
 
     def admit(self, record: Record) -> Record:
@@ -41,6 +42,7 @@ class Room:
         if (excess := weight - ORDINARY) <= 0 or not namespace:  # only administrators write the others
             return record
         if self._taken[namespace] + excess > ROOM:
+            self._turned_away.setdefault(namespace, {})[record.key] = excess
             why = f"it is very large, and those like it in its namespace fill their {ROOM >> 20} MiB"
             return Oversized(record.key, namespace, record.uid, record.version, False, (), why)
         self._excess[record.key] = excess
@@ -50,3 +52,12 @@ class Room:
     def release(self, record: Record) -> None:
         if excess := self._excess.pop(record.key, 0):
             self._taken -= Counter({record.namespace: excess})
+        if (away := self._turned_away.get(record.namespace)) and away.pop(record.key, 0) and not away:
+            del self._turned_away[record.namespace]
+
+    def now_fits(self, namespace: str) -> str | None:
+        """The key that has been turned away for the longest, once there is room for it."""
+        if namespace not in self._turned_away:
+            return None
+        key, excess = next(iter(self._turned_away[namespace].items()))
+        return key if self._taken[namespace] + excess <= ROOM else None

@@ -1,6 +1,6 @@
 """Stores what an informer delivers in one table of the `Cluster`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from controller.cache.room import Room
 from controller.kube.client import Client
@@ -32,6 +32,7 @@ class TableSink:
         # For pods: the finished ones have been listed whole, and the list of the rest has met no failure.
         self.head_start = False
         self.namespaces: Mapping[str, Status] = {}
+        self.read_again: Callable[[str], None] = lambda _: None  # has the object of that key put again
         self._cluster = cluster
         self._room = Room()
         self._listener = listener or Listener()
@@ -46,11 +47,18 @@ class TableSink:
         admitted = record if self.source.own_state else self._room.admit(record)
         topics = self._cluster.swap(self.table, record.key, admitted)
         self._listener.changed(self.source, record.key, topics, urgent=not listed)
+        self._fill_room(record.namespace)
 
     def drop(self, key: str) -> None:
         if old := self.table.records.get(key):
             self._room.release(old)
             self._listener.changed(self.source, key, self._cluster.swap(self.table, key, None), urgent=True)
+            self._fill_room(old.namespace)
+
+    def _fill_room(self, namespace: str) -> None:
+        """A finished pod that was turned away may never have another event."""
+        if key := self._room.now_fits(namespace):
+            self.read_again(key)
 
     def keys(self, namespace: str | None) -> Iterable[str]:
         if namespace is None:

@@ -73,6 +73,9 @@ class Watches:
         watch = self.running.get(source)
         return (watch and watch.informer.resource) or WELL_KNOWN.get((source.kind.group, source.kind.name))
 
+    def is_deferred(self, source: Source[Record], key: str) -> bool:
+        return source in self.running and self.running[source].informer.is_deferred(key)
+
     @property
     def head_start(self) -> bool:
         return self.running[PODS].sink.head_start
@@ -110,6 +113,7 @@ class Watches:
             state_namespace,
             field_selector=field_selector,
         )
+        sink.read_again = informer.read_again
 
         async def follow() -> None:
             if finished_first:

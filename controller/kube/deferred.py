@@ -1,17 +1,17 @@
 """Objects that are costly to decode wait here, so that the events behind them do not.
 
 Only their keys wait. Each is read afresh in its turn, so any number of its events cost one decode.
+Objects that the sink wants once more are read in the same way.
 """
 
 import asyncio
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Generic, TypeVar
 
-import msgspec
-
-from controller.kube.answers import parse_objects
 from controller.kube.client import Client
-from controller.kube.errors import KubeError, NotFound
+from controller.kube.errors import KubeError
+from controller.kube.listing import Query, list_one
 from controller.kube.resources import Resource
 from controller.kube.slices import Slices
 from policies.records.base import Json, Steps
@@ -26,16 +26,22 @@ class Deferred(Generic[T]):
         self,
         client: Client,
         resource: Resource,
+        query: Query,
         decode: Callable[[Json], T | Steps[T]],
         put: Callable[[T], None],
     ) -> None:
         self._client, self._resource, self._decode, self._put = client, resource, decode, put
+        self._query = query
         self._waiting: dict[str, dict[str, None]] = {}  # names by namespace, whose turn is next first
         self._reading: str | None = None  # None as soon as the result is no longer wanted
         self._added = asyncio.Event()
 
     def __bool__(self) -> bool:
         return bool(self._waiting or self._reading)
+
+    def __contains__(self, key: str) -> bool:
+        namespace, _, name = key.partition("/")
+        return key == self._reading or name in self._waiting.get(namespace, ())
 
     def add(self, key: str) -> None:
         namespace, _, name = key.partition("/")
@@ -69,13 +75,12 @@ class Deferred(Generic[T]):
         self.discard(key := f"{namespace}/{name}")
         self._reading = key
         try:
-            raw = await self._client.request("GET", self._resource.path(namespace, name), timeout=10.0)
-            found = self._decode(await parse_objects(raw, msgspec.Raw))
-            record = await Slices().finish(found) if isinstance(found, Generator) else found
-            if self._reading:
-                self._put(record)
-        except NotFound:
-            pass  # the watch will say so
+            query = replace(self._query, name=name)
+            page = await list_one(self._client, self._resource, namespace, query, timeout=10.0)
+            for found in map(self._decode, page.items):  # if it has gone, the watch will say so
+                record = await Slices().finish(found) if isinstance(found, Generator) else found
+                if self._reading:
+                    self._put(record)
         except KubeError:
             if self._reading:
                 self.add(key)

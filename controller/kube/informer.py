@@ -64,6 +64,14 @@ class Informer(Generic[T]):
         """Whether some costly objects have yet to be decoded."""
         return any(reflector.deferred for reflector in self._reflectors)
 
+    def is_deferred(self, key: str) -> bool:
+        return any(key in reflector.deferred for reflector in self._reflectors)
+
+    def read_again(self, key: str) -> None:
+        for reflector in self._reflectors:
+            if reflector.namespace in (None, key.partition("/")[0]):
+                reflector.deferred.add(key)
+
     async def run(self) -> None:
         """Follows until cancelled or, with `follow=False`, lists once."""
         self._discovered = asyncio.get_running_loop().time()

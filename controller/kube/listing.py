@@ -1,12 +1,13 @@
 """Lists a collection in pages."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 import msgspec
 
-from controller.kube.answers import parse, parse_objects
+from controller.kube.answers import parse_objects
 from controller.kube.client import JSON, METADATA_LIST, Client
 from controller.kube.errors import TooLarge
 from controller.kube.resources import Resource
@@ -37,7 +38,8 @@ class Query:
         return METADATA_LIST if self.metadata_only else JSON
 
     def params(self) -> dict[str, str]:
-        fields = ",".join(filter(None, (self.field_selector, self.name and f"metadata.name={self.name}")))
+        name = re.sub(r"[\\,=]", r"\\\g<0>", self.name)
+        fields = ",".join(filter(None, (self.field_selector, name and f"metadata.name={name}")))
         selectors = {"labelSelector": self.label_selector, "fieldSelector": fields}
         return {name: value for name, value in selectors.items() if value}
 
@@ -71,17 +73,19 @@ async def list_cached(
     return (await parse_objects(answer, _List)).items or []
 
 
-async def current_version(client: Client, resource: Resource, namespace: str | None, query: Query) -> str:
-    """How far the store has come. A list of one name tells that, and costs the server one key."""
-    one = Query(metadata_only=True, name=query.name or "podsweep")
+async def list_one(client: Client, resource: Resource, namespace: str, query: Query, timeout: float) -> Page:
+    """A list of one name costs the server one key, and takes no permission to `get`."""
     answer = await client.request(
-        "GET",
-        resource.path(namespace or "default"),
-        params=one.params(),
-        accept=one.list_accept,
-        timeout=20.0,
+        "GET", resource.path(namespace), params=query.params(), accept=query.list_accept, timeout=timeout
     )
-    return parse(answer, _List).metadata.version
+    found = await parse_objects(answer, _List)
+    return Page(found.items or [], found.metadata.version)
+
+
+async def current_version(client: Client, resource: Resource, namespace: str | None, query: Query) -> str:
+    """How far the store has come."""
+    one = Query(metadata_only=True, name=query.name or "podsweep")
+    return (await list_one(client, resource, namespace or "default", one, timeout=20.0)).version
 
 
 async def list_pages(

@@ -122,7 +122,7 @@ class Reflector(Generic[T]):
         # What led to this state, and what it is doing now, as RBAC calls them.
         self.verb = self._doing = "list"
         self.heard = asyncio.get_running_loop().time()
-        self.deferred = Deferred(client, resource, decode, lambda record: sink.put(record, True))
+        self.deferred = Deferred(client, resource, query, decode, lambda record: sink.put(record, True))
         self._client = client
         self._resource = resource
         self._query = query

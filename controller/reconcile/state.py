@@ -6,7 +6,6 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -17,13 +16,13 @@ from controller.kube.resources import CONFIGMAPS
 from controller.logs import log
 from policies.formats.policy.dump import dump_policy
 from policies.formats.state import (
-    MOST_WORKLOADS,
     STATE_RECORDS,
     Braked,
     StateRecord,
     StoredState,
     Window,
     in_slots,
+    newest_that_fit,
     state_config_map,
     state_name,
 )
@@ -58,6 +57,7 @@ class StateKeeper:
         report: Callable[[str], None],
     ) -> None:
         self.accepted: Policy | None = None  # by this process, or else by the record when that was first read
+        self.provisional: Policy | None = None  # in force since then, but not counted in every namespace
         self.braked: Braked | None = None
         self.stored: StateRecord | None = None  # as last read or written
         self.problem: str | None = None  # why the state is held in memory alone
@@ -69,7 +69,7 @@ class StateKeeper:
         self._wrote = False  # this process has written it, and has led without a break since
         self._unanswered: StoredState | None = None  # a write that may have happened
         self._counted: tuple[Window, ...] = ()  # the record's removals that the quota has been given
-        self._dumped: tuple[Policy, str] | None = None
+        self._dumped: tuple[object, list[str | None]] = None, []  # the last policies stored, and their texts
 
     @property
     def settled(self) -> bool:
@@ -139,6 +139,8 @@ class StateKeeper:
     def _adopt(self, found: StateRecord) -> None:
         """Adds what it says to what this process knows, so that it can only hold podsweep back."""
         now, before = time.time(), self.stored.state if self.stored else StoredState()
+        if not (self.accepted or self.provisional):
+            self.provisional = found.provisional
         self.stored, self.accepted = found, self.accepted or found.accepted
         self._adoptions += 1
         # The policy in force may be braked, or yet to be reloaded, and must not cut the stored counts short.
@@ -203,15 +205,16 @@ class StateKeeper:
         self._saved = changes
 
     def _snapshot(self, now: float) -> StoredState:
-        if self.accepted and not (self._dumped and self._dumped[0] is self.accepted):
-            self._dumped = self.accepted, dump_policy(replace(self.accepted, approve=None))
+        if (policies := (self.accepted, self.provisional)) != self._dumped[0]:
+            texts = [dump_policy(replace(each, approve=None)) if each else None for each in policies]
+            self._dumped = policies, texts
         outage = self._cluster.outage
         stored = self.stored.state.last_outage(now) if self.stored else 0.0
         until = outage.until if isinstance(outage, Outage) else stored
         ended = None if until == math.inf else until
-        recent = list(islice(reversed(self._cluster.evictions.items()), MOST_WORKLOADS))
-        policy = self._dumped[1] if self._dumped else None
-        return StoredState(policy, self.braked, ended, self._windows(now), dict(reversed(recent)))
+        recent = newest_that_fit(self._cluster.evictions)
+        policy, provisional = self._dumped[1]
+        return StoredState(policy, self.braked, ended, self._windows(now), recent, provisional)
 
     def _windows(self, now: float) -> tuple[Window, ...]:
         return tuple(

@@ -46,10 +46,13 @@ class WideningBrake:
             # An object or a namespace that cannot be judged yet waits for its own count, and stops no other.
             while widened <= limit and (unseen or limit < widened + len(doubted)):
                 self._hold(None, {record.uid for record in doubted}, unseen)
+                if unseen and self._state.provisional != policy:  # that can last for good
+                    self._state.provisional = policy
+                    self._state.changed()
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
                 records = self._current(doubted)
-                if back := unseen - self._unseen(policy):
+                if back := {namespace for namespace in unseen if self._is_seen(namespace, policy)}:
                     records += (record for record in self._records(policy) if record.namespace in back)
                 more, doubted = await self._count(records, baselines, policy)
                 widened, unseen = widened + more, unseen - back
@@ -67,7 +70,8 @@ class WideningBrake:
             except KubeError:
                 await asyncio.sleep(1)
             else:
-                accepted = self._state.accepted, self._state.stored and self._state.stored.accepted
+                keepers = (each for each in (self._state, self._state.stored) if each)
+                accepted = (policy for each in keepers for policy in (each.accepted, each.provisional))
                 by_hash = {policy_hash(each): each for each in accepted if each}
                 return [each for found, each in by_hash.items() if found != hashed]
 
@@ -80,6 +84,9 @@ class WideningBrake:
     def _unseen(self, policy: Policy) -> set[str]:
         tables = (self._cluster.tables[source] for source in judged(policy))
         return {namespace for table in tables for namespace, doubt in table.doubts.items() if doubt}
+
+    def _is_seen(self, namespace: str, policy: Policy) -> bool:
+        return not any(self._cluster.tables[source].doubt_in(namespace) for source in judged(policy))
 
     def _records(self, policy: Policy) -> Iterator[Record]:
         for source in judged(policy):
@@ -142,6 +149,7 @@ class WideningBrake:
             log(logging.INFO, "widening brake released", policy=policy_hash(policy))
         self._hold(None)
         self._state.accepted, self._state.braked, stored = policy, None, self._state.stored
+        self._state.provisional = None
         same = stored and stored.accepted and policy_hash(stored.accepted) == policy_hash(policy)
-        if not (stored and same and not stored.state.braked):
+        if not (stored and same and not (stored.state.braked or stored.provisional)):
             self._state.changed()

@@ -114,6 +114,7 @@ def pace(case: Case[Pod], due: float) -> Hold | None:
     if owner is None or workload is None:
         return None
     if not pod.ready:
+        view.siblings(_active, workload)  # its eviction is noted with their count, which may be in doubt
         hold = _backoff(pod, _recent(workload, view, now), due, now)
         if hold:  # its wait is its own, and ends early if the last eviction is refused
             view.reads.append(LastEviction(workload))

@@ -20,8 +20,9 @@ from policies.spec.policy import Policy
 from policies.store.cluster import EvictionHistory
 
 VERSION = "1"
-# Keeps the record well below a ConfigMap's 1 MiB.
-MOST_WORKLOADS = 1000
+# For all workloads' evictions. It keeps the record well below a ConfigMap's 1 MiB.
+_EVICTIONS_BYTES = 256 << 10
+_WORKLOAD_BYTES = 16 << 10
 # Removals are counted in this many slots a window, each at its slot's end.
 _SLOTS = 64
 _MOST_REMOVALS = 1_000_000  # each is held in memory
@@ -48,6 +49,7 @@ class StoredState(msgspec.Struct, frozen=True, omit_defaults=True):
     outage: float | None = 0.0  # when the last outage ended; None while it lasts
     windows: tuple[Window, ...] = ()
     evictions: dict[str, EvictionHistory] = {}  # by workload, oldest first
+    provisional: str | None = None  # the last policy put in force while a namespace could not be counted
 
     def is_ahead(self, now: float, window: float) -> bool:
         """Whether it has a time that no podsweep with a right clock would have stored by `now`."""
@@ -71,6 +73,7 @@ class StateRecord(Record, frozen=True, gc=False):
     accepted: Policy | None
     problem: str | None = None  # why `state` or `accepted` is missing
     newer: bool = False  # it must not be overwritten
+    provisional: Policy | None = None
 
 
 class _ConfigMap(Object):
@@ -100,7 +103,10 @@ def _parse(raw: Json) -> StateRecord:
     state = StoredState()  # the counts stand even if the policy cannot be read, as after a downgrade
     try:
         state = _state(data.get("state", ""))
-        return StateRecord(*identity, state, None if state.policy is None else _policy(state.policy))
+        accepted, provisional = (
+            None if text is None else _policy(text) for text in (state.policy, state.provisional)
+        )
+        return StateRecord(*identity, state, accepted, provisional=provisional)
     except (ValueError, OverflowError, RecursionError) as error:
         return StateRecord(*identity, state, None, f"it is damaged: {error}")
 
@@ -123,6 +129,17 @@ def state_config_map(instance: str, state: StoredState, version: str) -> dict[st
         "metadata": {"name": state_name(instance), "resourceVersion": version, "labels": labels},
         "data": {"version": VERSION, "state": msgspec.json.encode(state).decode()},
     }
+
+
+def newest_that_fit(evictions: dict[str, EvictionHistory]) -> dict[str, EvictionHistory]:
+    """Oldest first, as given. Tenants choose the sizes, so no workload gets more than a small share."""
+    kept, room = [], _EVICTIONS_BYTES
+    for entry in reversed(evictions.items()):
+        if (size := len(msgspec.json.encode(entry))) <= _WORKLOAD_BYTES:
+            if (room := room - size) < 0:
+                break
+            kept.append(entry)
+    return dict(reversed(kept))
 
 
 def in_slots(times: Iterable[float], window: float) -> Counter[int]:

@@ -2,6 +2,7 @@ import orjson
 import pytest
 
 from controller.kube.deferred import Deferred
+from controller.kube.listing import Query
 from controller.kube.resources import PODS
 from tests.support.objects import namespace, pod
 from tests.support.waiting import eventually_async
@@ -13,7 +14,7 @@ async def deferred(client, background):
         yield
         return orjson.loads(bytes(raw))["metadata"]["name"]
 
-    deferred = Deferred(client, PODS, decode, lambda name: deferred.done.append(name))
+    deferred = Deferred(client, PODS, Query(), decode, lambda name: deferred.done.append(name))
     deferred.done = []
     background(deferred.run())
     return deferred
@@ -31,10 +32,17 @@ async def test_namespaces_take_turns_and_many_events_cost_one_read(admin, ns, de
 
 async def test_a_failed_read_is_made_again_and_an_overtaken_one_is_dropped(admin, ns, proxy, deferred):
     admin.create_all(pod(name, ns) for name in "ab")
-    proxy.answer(500, path="/pods/b", times=1)
-    with proxy.stall_reply(path="/pods/a") as stall:
+    proxy.answer(500, path="name(=|%3D)b$", times=1)
+    with proxy.stall_reply(path="name(=|%3D)a$") as stall:
         deferred.add(f"{ns}/a"), deferred.add(f"{ns}/b")
         await eventually_async(lambda: stall.hits)
         deferred.discard(f"{ns}/a")
     await eventually_async(lambda: not deferred)
     assert deferred.done == ["b"]
+
+
+async def test_a_name_is_no_selector(admin, ns, deferred):
+    admin.create(pod("a", ns))
+    deferred.add(f"{ns}/a,metadata.name=a")
+    await eventually_async(lambda: not deferred)
+    assert deferred.done == []

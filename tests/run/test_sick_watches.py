@@ -4,8 +4,9 @@ import pytest
 
 from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, Scene, policy
+from tests.run.test_live import LOOP, LOOPING
 from tests.run.test_reload import FromConfigMap
-from tests.run.test_widening import NARROW, WIDE, junk_goes
+from tests.run.test_widening import BRAKES, NARROW, WIDE, braked, junk_goes
 from tests.support import objects, sickness
 from tests.support.command import Podsweep
 from tests.support.crds import crd
@@ -122,8 +123,12 @@ def test_it_is_not_ready_while_a_namespace_is_still_being_listed(scene, other, p
     run.wait_ready()
 
 
-def test_pods_that_fill_their_namespaces_room_are_held_and_stop_no_other(scene, other):
-    small_room = scene.podsweep.preloading("import controller.cache.room as room; room.ROOM = 500_000")
+@pytest.fixture
+def small_room(scene):
+    return scene.podsweep.preloading("import controller.cache.room as room; room.ROOM = 500_000")
+
+
+def test_pods_that_fill_their_namespaces_room_are_held_and_stop_no_other(scene, other, small_room):
     for each, count in ((scene, 1), (other, 4)):
         for name in "abcd"[:count]:
             each.pod(name, labels=sickness.many_labels(name, 150_000))
@@ -131,9 +136,23 @@ def test_pods_that_fill_their_namespaces_room_are_held_and_stop_no_other(scene, 
     run = scene.start(policy(EAGER | {"notice": "1h"}), "-n", other.ns, env=small_room)
     eventually(lambda: run.metric("podsweep_pods", state="labelled") == 4)
     assert run.metric("podsweep_pods_held", reason="malformed") == 2
-    other.admin.delete(other.manifest("a"))
-    late = other.pod("late", labels=sickness.many_labels("e", 150_000))
-    eventually(lambda: other.mark(late))
+    for name in "ab":
+        other.admin.delete(other.manifest(name))
+    eventually(lambda: all(other.mark(other.manifest(name)) for name in "cd"))
+
+
+def test_a_crash_loop_waits_without_errors_while_a_sibling_may_be_hidden(scene, small_room):
+    huge = scene.pod("huge", phase="Running", labels=sickness.many_labels("huge", 600_000))
+    scene.pod("loops", **LOOPING)
+    run = scene.start(policy({"live": LOOP}), env=small_room)
+    eventually(
+        lambda: (
+            run.metric("podsweep_errors_total") or run.metric("podsweep_pods_held", reason="malformed") == 2
+        )
+    )
+    assert run.metric("podsweep_errors_total") == 0
+    scene.admin.delete(huge, grace=0)
+    scene.wait_for()
 
 
 def test_a_costly_workflow_delays_no_other_and_is_read_in_the_end(scene, proxy):
@@ -143,7 +162,7 @@ def test_a_costly_workflow_delays_no_other_and_is_read_in_the_end(scene, proxy):
 
     scene.start(policy({"argo": {}}), kubeconfig=proxy.kubeconfig())
     goes_on(scene.workflow("first", pod_gc=POD_GC, nodes={"step": "Succeeded"}))
-    with proxy.stall("GET", "/workflows/costly") as reads:
+    with proxy.stall("GET", r"/workflows\?.*costly") as reads:
         costly = scene.workflow("costly", pod_gc=POD_GC, status=sickness.compressed_nodes(4 << 20))
         for number in range(5):
             scene.admin.patch(costly, {"metadata": {"labels": {"update": str(number)}}})
@@ -219,15 +238,46 @@ def test_after_a_restore_of_etcd_it_lists_again(tmp_path):
         eventually(lambda: run.metric("podsweep_cached_objects") == 2)
 
 
-def test_a_namespace_that_is_unreadable_during_an_edit_is_counted_when_it_returns(scene, other, proxy):
-    kept = {other.pod(f"pod-{n}")["metadata"]["name"] for n in range(6)}
+@pytest.mark.parametrize("last_answer", [500, 404])
+def test_a_namespace_that_is_unreadable_during_an_edit_is_counted_when_it_returns(
+    scene, other, proxy, last_answer
+):
     run = scene.start(NARROW, "-n", other.ns, "--state-namespace", scene.ns, kubeconfig=proxy.kubeconfig())
     junk_goes(scene, ())
     with proxy.answer(500, "GET", f"/{other.ns}/"):
         proxy.close_watches(other.ns)
         eventually(lambda: run.metric("podsweep_watches", kind="Pod", state="stale"))
+        kept = {other.pod(f"pod-{n}")["metadata"]["name"] for n in range(6)}
         run.set_policy(WIDE)
         scene.pod("newly-due")
         scene.wait_for()
+        last = proxy.answer(last_answer, "GET", f"/{other.ns}/", times=1)
+    eventually(lambda: last.hits)
     eventually(lambda: run.metric("podsweep_brake", brake="widening") == 1 or other.names() != kept)
     assert other.names() == kept
+
+
+def test_the_way_back_from_an_edit_made_without_a_namespace_is_counted_too(scene, other, proxy):
+    def once(rules, status):
+        flags = "-n", other.ns, "--state-namespace", scene.ns
+        return scene.once(rules, *flags, kubeconfig=proxy.kubeconfig(), status=status)
+
+    once(WIDE, 0)
+    kept = {scene.pod(f"pod-{n}")["metadata"]["name"] for n in range(6)}
+    with proxy.answer(403, "GET", f"/{other.ns}/"):
+        once(NARROW, 1)
+        result = once(WIDE, 1)
+    assert (scene.names(), "the widening brake holds" in result.stderr) == (kept, True)
+
+
+def test_the_steps_of_a_workflow_that_is_yet_to_be_decoded_wait_for_their_count(scene, proxy):
+    no_time = scene.podsweep.preloading("import controller.kube.reflector as r; r._COSTLY_SECONDS = -1")
+    scene.once(NARROW, "--state-namespace", scene.ns)
+    costly = scene.workflow("costly", pod_gc=POD_GC, status=sickness.compressed_nodes(1 << 20))
+    kept = {scene.step(costly, f"step-{n}", node_id=str(n))["metadata"]["name"] for n in range(6)}
+    with proxy.stall("GET", r"/workflows\?.*costly", times=1):
+        rules = policy({"argo": {}}, **BRAKES)
+        run = scene.start(rules, "--state-namespace", scene.ns, kubeconfig=proxy.kubeconfig(), env=no_time)
+        consistently(lambda: scene.names() == kept)
+    braked(run)
+    assert scene.names() == kept

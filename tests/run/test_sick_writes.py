@@ -96,6 +96,17 @@ def test_evictions_that_a_webhook_stops_leave_the_limit_to_others(scene, neighbo
     assert (len(evictions(scene)), len(sick.names())) == (4, 8)
 
 
+def test_workloads_that_are_large_to_remember_leave_the_state_record_to_others(scene, neighbour):
+    sick = neighbour()
+    for name in "abc":
+        sick.pod(name, **LOOPING, owner=sick.replica_set | {"uid": name * 400_000})
+    rules = policy({"live": LOOP}, limits={"window": "1h", "evictions": {"total": 5}})
+    sick.once(rules, "--state-namespace", scene.ns)
+    fill(scene, 6, **LOOPING)
+    scene.once(rules, "--state-namespace", scene.ns)
+    assert (len(evictions(sick)), len(evictions(scene))) == (3, 2)
+
+
 @pytest.mark.parametrize(
     ("flags", "keys"),
     [(("--qps", 10), {}), ((), {"limits": {"window": "1s", "deletions": {"total": 5}}})],

@@ -21,7 +21,7 @@ def test_only_the_first_in_line_follows_and_it_wakes_the_next_when_it_leaves():
     assert not lines.stand("a", [])
     assert woken == ["c"]
     lines.stand("c", [])
-    assert not (lines._keys or lines._lines)
+    assert (lines._keys, lines._lines) == ({}, {})
 
 
 class Reader(Reconciler):
