@@ -130,8 +130,9 @@ async def test_a_relist_drops_what_went_meanwhile(client, proxy, admin, ns, watc
 async def test_it_is_fresh_after_a_restart_only_once_caught_up(plane, limited, grant, admin, ns, watch):
     grant(ns, "list", "pods")
     grant(ns, "watch", "pods")
-    gone = admin.create(pod("a", ns))
     store = watch(limited, [ns])
+    await store.reaches(Health.FRESH)
+    gone = admin.create(pod("a", ns))  # once this arrives, there is a watch for the restart to break
     await store.reaches(Health.FRESH, "a")
     plane.restart_api_server()
     admin.delete(gone, grace=0)
