@@ -51,10 +51,13 @@ class WideningBrake:
             # stops no other.
             while widened <= limit and (unseen or unlisted or limit < widened + len(doubted)):
                 self._hold(None, {record.uid for record in doubted} | unlisted, unseen)
+                if (unseen or unlisted) and self._state.provisional != policy:  # that can last for good
+                    self._state.provisional = policy
+                    self._state.changed()
                 known(False)
                 await asyncio.sleep(_RETRY + len(doubted) / 5000)
                 records, before = self._current(doubted), unseen | unlisted
-                unseen &= self._unseen()
+                unseen = {namespace for namespace in unseen if cluster.pods.doubt_in(namespace)}
                 unlisted = self._unlisted(policy, among=unlisted)
                 if before != unseen | unlisted:
                     found = self._records(policy, unseen | unlisted)
@@ -77,7 +80,8 @@ class WideningBrake:
             except KubeError:
                 await asyncio.sleep(1)
             else:
-                accepted = self._state.accepted, self._state.stored and self._state.stored.accepted
+                keepers = (each for each in (self._state, self._state.stored) if each)
+                accepted = (policy for each in keepers for policy in (each.accepted, each.provisional))
                 by_hash = {policy_hash(each): each for each in accepted if each}
                 return [each for found, each in by_hash.items() if found != hashed]
 
@@ -175,6 +179,7 @@ class WideningBrake:
             log(logging.INFO, "widening brake released", policy=policy_hash(policy))
         self._hold(None)
         self._state.accepted, self._state.braked, stored = policy, None, self._state.stored
+        self._state.provisional = None
         same = stored and stored.accepted and policy_hash(stored.accepted) == policy_hash(policy)
-        if not (stored and same and not stored.state.braked):
+        if not (stored and same and not (stored.state.braked or stored.provisional)):
             self._state.changed()
