@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,6 +28,7 @@ OWNERS_A_MINUTE = 30  # in one namespace, for each reason
 _DIGEST_EVERY = 60.0
 _LONGEST_MESSAGE = 1000
 _BACKLOG = 2000
+_MOST_IN_FLIGHT = 32
 _MOST_KINDS = 1000
 
 
@@ -115,16 +116,29 @@ class Events:
         self._gather((pod.namespace, reason, owner.uid), send, due)
 
     async def run(self) -> None:
-        bucket = TokenBucket(20, 100)
-        while await self._waiting.wait():
-            while self._outbox.size:
-                await bucket.take()
-                try:
-                    await self._post(self._outbox.pop())
-                except KubeError as error:
-                    self._report(str(error))
-            self._waiting.clear()
-            self._all_sent.set()
+        """Each group has one Event in flight, so one whose admission webhook hangs holds up no other."""
+        bucket, outbox, sending = TokenBucket(20, 100), self._outbox, set[Hashable]()
+
+        async def send(group: Hashable, event: _Event) -> None:
+            try:
+                await self._post(event)
+            except KubeError as error:
+                self._report(str(error))
+            sending.remove(group)
+            self._waiting.set()
+
+        async with asyncio.TaskGroup() as tasks:
+            while await self._waiting.wait():
+                group = next((each for each in outbox.groups if each not in sending), None)
+                if group is not None and len(sending) < _MOST_IN_FLIGHT:
+                    event, _ = outbox.pop_from(group)
+                    sending.add(group)
+                    await bucket.take()
+                    tasks.create_task(send(group, event))
+                    continue
+                self._waiting.clear()
+                if not sending:
+                    self._all_sent.set()
 
     async def flush(self) -> None:
         for key, digest in list(self._digests.items()):

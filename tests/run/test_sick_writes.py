@@ -52,6 +52,16 @@ def test_pods_go_beside_namespaces_whose_webhook_hangs(scene, neighbour, plane, 
         each.wait_for()
 
 
+def test_events_are_written_beside_a_namespace_whose_events_hang(scene, neighbour, proxy):
+    fill(sick := neighbour(), 1)
+    with proxy.stall("POST", f"/{sick.ns}/events") as posts:
+        run = start(scene, [sick], ONE_WRITE, kubeconfig=proxy.kubeconfig())
+        eventually(lambda: posts.hits)
+        fill(scene, 1)
+        eventually(lambda: proxy.seen("POST", f"/{scene.ns}/events"))
+        assert "an Event was not written" not in [line["msg"] for line in run.logs()]
+
+
 def test_pods_go_beside_a_namespace_whose_owners_cannot_be_confirmed(scene, neighbour, proxy):
     sick = neighbour()
     names = [f"step-{n}" for n in range(8)]
