@@ -28,6 +28,7 @@ def cron_job(command, schedule="0 4 * * *"):
         (VALUES + "schedule: '*/10 9-17 * * 1-5'", 600, "*/10 9-17 * * 1-5", "UTC"),
         (VALUES + "schedule: '0,45 3,4 * * *'", 900, "0,45 3,4 * * *", "UTC"),
         (VALUES + "schedule: '*/30 * * * *'", 1800, None, None),
+        (VALUES + "schedule: '0,5 * * * *'", 300, "0,5 * * * *", "UTC"),
         (VALUES + "schedule: '@every 2h'", 2 * HOUR, None, None),
         (VALUES + "kind: Deployment\nschedule: 0 4 * * *\ndeschedulingInterval: 6h", 6 * HOUR, None, None),
         (VALUES + "kind: CronJob\nschedule: 0 4 * * *\ndeschedulingInterval: 6h", HOUR, "0 4 * * *", "UTC"),

@@ -33,14 +33,14 @@ def _every(text: str, node: yaml.Node, source: str) -> Cadence:
     return Cadence(seconds or CYCLE)  # 0 runs it once
 
 
-def _shortest_gap(schedule: Schedule) -> float:
+def _gaps(schedule: Schedule) -> set[float]:
     """By the wall clock, which is why the zone is left out."""
     instants, starts = replace(schedule, lasting=1.0, time_zone="UTC"), [_A_NEW_YEAR]
     for _ in range(_DAY_OF_MINUTES + 1):
         starts.append(instants.window(starts[-1] + 1).opens)
         if len(starts) > 2 and starts[-1] > starts[1] + 60 * _DAY_OF_MINUTES:
             break
-    return min(later - sooner for sooner, later in pairwise(starts[1:]))
+    return {later - sooner for sooner, later in pairwise(starts[1:])}
 
 
 def _by_cron(cron: yaml.Node, zone: yaml.Node | None, source: str, notes: Notes) -> Cadence:
@@ -53,8 +53,9 @@ def _by_cron(cron: yaml.Node, zone: yaml.Node | None, source: str, notes: Notes)
     for path, cause in schedule.problems():
         node = zone if zone and path == ("timeZone",) else cron
         raise PolicyError(source, line_of(node), f"descheduler's `schedule`: {cause}")
-    cycle = min(_shortest_gap(schedule), _LONGEST_WINDOW)
-    if words == ["@hourly"] or words[1:] == ["*"] * 4:
+    gaps = _gaps(schedule)
+    cycle = min(*gaps, _LONGEST_WINDOW)
+    if len(gaps) == 1 and (words == ["@hourly"] or words[1:] == ["*"] * 4):
         return Cadence(cycle)
     notes.add(Topic.PACE, f"each run becomes a window of {format_duration(cycle)}; no pod goes outside one.")
     if not named:
