@@ -7,6 +7,7 @@ The unit is about one byte of JSON that is copied, compared or searched.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from policies.expressions.patterns import written_out
 from policies.expressions.reach import OBJECT
 from policies.expressions.tree import INDEXING, LITERAL, Call, Constant, Loop, Name, Node, Select
 
@@ -14,6 +15,7 @@ MOST_WORK = 4_000_000
 _ITERATIONS = 10_000  # the library's bound, on all loops together
 _CONVERTING = 4  # each byte, from JSON to the library's values
 _COMPILING_A_PATTERN = 200
+_COMPILING_A_CHARACTER = 10
 # Their work, and but for `matches` their result, can be the product of their arguments' sizes.
 _MULTIPLYING = {"matches", "replace", "join", "format", "indexOf", "lastIndexOf", "contains", "split"}
 # These look at no more than the top of their arguments.
@@ -48,6 +50,9 @@ class _Estimate:
             case Select(operand, _):
                 return self.size(operand, names, times)
             case Call(function, arguments):
+                if function == "matches" and isinstance(pattern := arguments[-1], Constant):
+                    characters = written_out(pattern.text or "")
+                    self.work += times * max(_COMPILING_A_PATTERN, _COMPILING_A_CHARACTER * characters)
                 return self._call(function, [self.size(each, names, times) for each in arguments], times)
             case Loop():
                 return self._loop(node, names, times)
@@ -59,7 +64,7 @@ class _Estimate:
             return sizes[0]
         if function in _MULTIPLYING and len(sizes) > 1:
             factor = sum(each.once for each in sizes[1:])
-            self.work += sizes[0].total * factor + times * _COMPILING_A_PATTERN * (function == "matches")
+            self.work += sizes[0].total * factor
             if function == "split":
                 items = once
             else:

@@ -9,10 +9,12 @@ import msgspec
 import orjson
 
 from policies.base.names import MARK_ANNOTATIONS, MARKED
-from policies.base.text import printable, quoted, suggestion
+from policies.base.text import printable, quoted
 from policies.expressions.cost import MOST_WORK, work
-from policies.expressions.reach import OBJECT, Path, reached, shape
-from policies.expressions.tree import read_tree
+from policies.expressions.fields import CHANGING, refuse_unknown_fields
+from policies.expressions.patterns import patterns, written_out
+from policies.expressions.reach import OBJECT, reached, shape
+from policies.expressions.tree import Node, read_tree
 from policies.records.base import Json, Kind
 
 if TYPE_CHECKING:
@@ -22,17 +24,11 @@ LONGEST = 2048  # characters
 # True, false, or what went wrong.
 Answer = bool | str
 
-_TOP = ("apiVersion", "kind", "metadata", "spec", "status")
-_METADATA = (
-    *("name", "generateName", "namespace", "uid", "generation", "labels", "annotations", "ownerReferences"),
-    *("finalizers", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
-)
-# What podsweep's own label changes. An answer that depended on it would flap.
-_CHANGING = ("resourceVersion", "managedFields")
 _OF_THE_MARK = {"labels": (MARKED,), "annotations": MARK_ANNOTATIONS}
 _SMALL_OBJECT = 64, 2  # bytes and items
 _LARGEST_REMEMBERED = 1024  # bytes
 _LONGEST_ERROR = 200
+_LARGEST_PATTERN = 4000  # characters, written out
 
 
 @cache
@@ -64,20 +60,25 @@ def _program(text: str) -> "cel.Expression":
             raise ValueError(f"is not valid CEL: {_plainly(str(error))}") from None
 
 
-def _refuse_unknown_fields(paths: list[Path]) -> None:
-    """`!has(object.metadata.ownerReference)` would be true of every pod."""
-    for top, field, *_ in ((*path, None, None) for path in paths):
-        if top is not None and top not in _TOP:
-            raise ValueError(f"reads {quoted(top)}, which `object` does not have; {suggestion(top, _TOP)}")
-        if top == "metadata" and field in _CHANGING:
-            raise ValueError(f"cannot read `{field}`, which podsweep's own label changes")
-        if top == "metadata" and field is not None and field not in _METADATA:
-            cause = f"reads {quoted(field)}, which `metadata` does not have"
-            raise ValueError(f"{cause}; {suggestion(field, _METADATA)}")
+def _refuse_bad_patterns(tree: Node) -> None:
+    for pattern in patterns(tree):
+        if pattern is None:  # an object could choose how long it takes
+            raise ValueError("must give `matches` one quoted pattern; join several with |")
+        if written_out(pattern) > _LARGEST_PATTERN:
+            cause = "is too slow to compile for each object; write + for a count such as {1,63}"
+            raise ValueError(f"has the pattern {quoted(pattern)}, which {cause}")
+        found = _program("''.matches(object.pattern)").eval(data={OBJECT: {"pattern": pattern}}).value()
+        if not isinstance(found, bool):
+            raise ValueError(f"is not valid CEL: {_plainly(str(found))}")
+
+
+def _without_nul(text: bytes) -> bytes:
+    """In JSON. The library would end a string there."""
+    return text.replace(rb"\\", rb"\u005c").replace(rb"\u0000", rb"\ufffd")
 
 
 def _unmark(metadata: dict[str, Any]) -> None:
-    for field in _CHANGING:
+    for field in CHANGING:
         metadata.pop(field, None)
     for field, keys in _OF_THE_MARK.items():
         values = metadata.get(field) or {}
@@ -105,7 +106,8 @@ class Expression:
         try:
             self._tree = read_tree(self._program.serialize())
             paths = reached(self._tree, {OBJECT: ()})
-            _refuse_unknown_fields(paths)
+            refuse_unknown_fields(paths)
+            _refuse_bad_patterns(self._tree)
             # Whole, to tell whether an object has any but the mark's.
             whole = [path[:2] if path[1:2] in (("labels",), ("annotations",)) else path for path in paths]
             self._select = msgspec.json.Decoder(shape(whole)).decode
@@ -129,9 +131,8 @@ class Expression:
             return f"it would run too long on the {len(part):,} bytes that it reads"
         try:
             # A list of a built-in kind leaves these out of its items, while a watch has them.
-            found = {"apiVersion": f"{kind.group}/v1".removeprefix("/"), "kind": kind.name} | orjson.loads(
-                part
-            )
+            found: dict[str, Any] = {"apiVersion": f"{kind.group}/v1".removeprefix("/"), "kind": kind.name}
+            found |= orjson.loads(_without_nul(part))
             _unmark(found.get("metadata", {}))
             value = self._program.eval(data={OBJECT: found}).value()
         except (RuntimeError, ValueError) as error:

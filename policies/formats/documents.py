@@ -68,6 +68,8 @@ def syntax_problem(error: yaml.YAMLError, text: str) -> tuple[int, str]:
         cause += f" {error.context} from line {error.context_mark.line + 1}"
     if "alias" in cause:
         cause += "; put quotes around a pattern that starts with *"
+    elif re.search(r":\s+!(?!!)", lines[at]):
+        cause += "; put quotes around text that starts with !"
     return at + 1, cause
 
 

@@ -85,6 +85,26 @@ def test_the_mark_changes_no_answer(text):
     assert answer(text, pod()) is answer(text, marked(pod(), NOW, delete_after=NOW)) is True
 
 
+@pytest.mark.parametrize(
+    ("note", "question", "expected"),
+    [
+        ("a\0b", "== 'a'", False),
+        ("a\0b", ".endsWith('b')", True),
+        ("a\\\0b", ".size() == 4", True),
+        (r"\u0000", r"== r'\u0000'", True),
+    ],
+)
+def test_a_nul_does_not_end_a_text(note, question, expected):
+    assert answer(f"object.metadata.annotations.note {question}", pod(annotations={"note": note})) is expected
+
+
+def test_a_pattern_counts_each_time_that_it_is_compiled():
+    text = r"object.spec.containers[0].args.exists(a, a.matches(r'^\pL{1,4}$'))"
+    few, many = (pod(spec={"containers": [{"name": "a", "args": ["a"] * n}]}) for n in (5, 500))
+    assert answer(text, few) is True
+    assert "would run too long" in str(answer(text, many))
+
+
 LARGE = pod(
     phase="Failed",
     annotations={"note": "a" * 200_000},

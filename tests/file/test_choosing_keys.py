@@ -33,6 +33,14 @@ def refusal(text):
         ("object.labels.a == 'b'", "'labels', which `object` does not have"),
         ("!has(object.metadata.ownerReference)", "did you mean `ownerReferences`?"),
         ("object.metadata.resourceVersion == '1'", "podsweep's own label changes"),
+        ("!has(object.spec.nodename)", "did you mean `nodeName`?"),
+        ("!has(object.spec.volume)", "did you mean `volumes`?"),
+        ("object.status.?containerStatus.orValue([]) == []", "did you mean `containerStatuses`?"),
+        ("object.metadata.name.matches('^(?!kube-)')", "invalid regular expression"),
+        ("object.spec.containers.exists(c, matches(c.image, '*:latest'))", "invalid regular expression"),
+        ("object.metadata.name.matches(object.metadata.annotations.a)", "one quoted pattern"),
+        (r"object.metadata.name.matches(r'^[\pL-]{1,63}$')", "too slow to compile"),
+        ("object.metadata.name.matches('(abcdefgh{10}){100}(abcdefgh){999}')", "too slow to compile"),
         ("true" + " " * 2045, "has 2,049 characters, and may have 2,048"),
         ("(" * 1000 + "true" + ")" * 1000, "is not valid CEL"),
         ("+".join("1" * 1000) + " > 0", "`when` is "),
@@ -49,7 +57,8 @@ def test_a_bad_expression_is_refused_with_its_line(expression, message):
 
 def test_an_expression_that_yaml_takes_for_a_tag_is_not_read_as_its_opposite():
     assert refusal(f"{RULE}    when: ! has(object.metadata.ownerReferences)\n").line == 6
-    assert refusal(f"{RULE}    when: !has(object.spec.a) && true\n").line == 6
+    error = refusal(f"{RULE}    when: !has(object.spec.a) && true\n")
+    assert (error.line, "put quotes around" in error.cause) == (6, True)
 
 
 def test_the_number_of_expressions_is_bounded():
@@ -88,6 +97,7 @@ def test_a_bad_schedule_is_refused_with_its_line(keys, message):
         ("rules: [{name: a, finished: {after: 0, keepLast: 1, groupBy: [a=b]}}]", "not a label's key"),
         ("rules: [{name: a, finished: {after: 0, keepLast: 1, groupBy: []}}]", "is empty"),
         ("rules: []\noverrides: {from: []}", "is empty"),
+        ("rules: []\noverrides: {maxTTL: 0}", "for no limit, remove it"),
         ("rules: []\noverrides: {from: [namespaces]}", "did you mean `namespace`?"),
     ],
 )
@@ -97,6 +107,12 @@ def test_a_key_that_could_mean_nothing_is_refused(text, message):
 
 def test_a_live_rule_may_have_an_expression_as_its_only_condition():
     assert lint("when: \"object.metadata.name == 'a'\", live: {after: 1h}") == []
+
+
+def test_a_max_ttl_that_makes_a_longer_ttl_a_shorter_wait_is_warned_of():
+    [warning] = lint("finished: {after: 90d}", top="overrides: {maxTTL: 30d}")
+    assert "raise `maxTTL` to 90d" in warning
+    assert lint("finished: {after: 30d}", top="overrides: {maxTTL: 30d}") == []
 
 
 def test_a_rule_with_an_expression_hides_only_one_with_the_same():

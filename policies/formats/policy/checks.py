@@ -99,6 +99,8 @@ def problems(policy: Policy) -> Problems:
     if not policy.limits.window:
         yield ("limits", "window"), "`window` must be longer than 0s"
     yield from under(("overrides",), empty_keys(policy.overrides))
+    if policy.overrides.max_ttl == 0:
+        yield ("overrides", "maxTTL"), "`maxTTL` of 0 would cut every ttl to 0s; for no limit, remove it"
     yield from under(("owners",), owners_problems(policy.owners))
     declared = {entry.kind for entry in policy.owners if entry.kind}
     names: set[str] = set()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
 
+from policies.base.durations import format_duration
 from policies.base.selectors import Selector
 from policies.formats.policy.coverage import (
     covers_scope,
@@ -12,6 +13,7 @@ from policies.formats.policy.coverage import (
     protects_no_more,
     remaining,
 )
+from policies.rules.finished import Finished
 from policies.rules.protections import PROTECTED_KINDS
 from policies.spec.keys import Filter
 from policies.spec.limits import Limits
@@ -93,6 +95,11 @@ def _rule_warnings(rule: Rule, earlier: tuple[Rule, ...], policy: Policy) -> Ite
         yield f"rule {rule.name} can never claim a pod: {why}"
         return
     yield from (f"rule {rule.name} {warning}" for warning in rule.body.warnings(rule))
+    if isinstance(rule.body, Finished) and 0 < (policy.overrides.max_ttl or 0) < rule.body.after:
+        yield (
+            f"rule {rule.name} waits longer than `maxTTL`, so a pod whose ttl asks for more goes sooner; "
+            f"raise `maxTTL` to {format_duration(rule.body.after)}"
+        )
     for other in _takers(rule, earlier):
         yield (
             f"rule {other.name} comes before rule {rule.name} and takes its finished pods, "
