@@ -108,6 +108,7 @@ class Expression:
             paths = reached(self._tree, {OBJECT: ()})
             refuse_unknown_fields(paths)
             _refuse_bad_patterns(self._tree)
+            self.reads_status = any(path[:1] in ((), (None,), ("status",)) for path in paths)
             # Whole, to tell whether an object has any but the mark's.
             whole = [path[:2] if path[1:2] in (("labels",), ("annotations",)) else path for path in paths]
             self._select = msgspec.json.Decoder(shape(whole)).decode

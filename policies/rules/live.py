@@ -71,6 +71,7 @@ class Live(Conditional, frozen=True, kw_only=True):
                 "takes every healthy pod of that age, since `unprotect: [bare]` only adds those without an "
                 'owner; for them alone, add `when: "!has(object.metadata.ownerReferences)"`'
             )
-        narrowed = rule.when or self.after or rule.notice or rule.min_pod_age or rule.node_selector
+        by_status = rule.expression and rule.expression.reads_status
+        narrowed = by_status or self.after or rule.notice or rule.min_pod_age or rule.node_selector
         if not (narrowed or sparing):
             yield "matches healthy pods, and each replacement at once; add `age` or `after`"

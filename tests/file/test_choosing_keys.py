@@ -109,6 +109,12 @@ def test_a_live_rule_may_have_an_expression_as_its_only_condition():
     assert lint("when: \"object.metadata.name == 'a'\", live: {after: 1h}") == []
 
 
+def test_an_expression_that_cannot_tell_health_is_warned_of_without_a_wait():
+    [warning] = lint("when: \"object.spec.containers[0].image == 'a'\", live: {}")
+    assert "matches healthy pods" in warning
+    assert lint("when: \"object.status.phase == 'Unknown'\", live: {}") == []
+
+
 def test_a_max_ttl_that_makes_a_longer_ttl_a_shorter_wait_is_warned_of():
     [warning] = lint("finished: {after: 90d}", top="overrides: {maxTTL: 30d}")
     assert "raise `maxTTL` to 90d" in warning
