@@ -25,6 +25,11 @@ PARENTS = (
     Kind("argoproj.io", "CronWorkflow"),
     Kind("tekton.dev", "PipelineRun"),
     Kind("sparkoperator.k8s.io", "ScheduledSparkApplication"),
+    Kind("jobset.x-k8s.io", "JobSet"),
+    Kind("trainer.kubeflow.org", "TrainJob"),
+    Kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet"),
+    Kind("grove.io", "PodCliqueSet"),
+    Kind("grove.io", "PodCliqueScalingGroup"),
 )
 _KNOWN = dict.fromkeys((*FIXED, *(Kind(e.group, e.kind) for e in BUILT_IN if e.kind), *PARENTS))
 # Anyone can write owner references, in a circle or by the thousand.

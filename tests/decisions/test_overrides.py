@@ -40,6 +40,23 @@ def test_any_keep_holds_but_only_where_the_policy_looks(form, bearer, place, nam
     assert decided(members, [each for each in ALL if each != place]).removal_time == ENDED + 1
 
 
+@pytest.mark.parametrize(
+    ("group", "kind"),
+    [
+        ("jobset.x-k8s.io", "JobSet"),
+        ("trainer.kubeflow.org", "TrainJob"),
+        ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"),
+        ("grove.io", "PodCliqueSet"),
+        ("grove.io", "PodCliqueScalingGroup"),
+    ],
+)
+def test_a_keep_holds_on_the_object_that_people_create(group, kind):
+    top = owner(f"{group}/v1", kind, "top", labels={KEEP: "true"})
+    between = owner("apps/v1", "ReplicaSet", owner=top)
+    found = decided([pod(phase="Failed", owner=between), between, top], ["owner"])
+    assert found.reason == f"its owner {kind}/top has {KEEP}"
+
+
 def test_a_pods_own_keep_holds_whatever_the_policy_says():
     assert decided(family(pod={KEEP: "true"}), ["namespace"]).cause is Cause.UNTOUCHABLE
 

@@ -158,6 +158,14 @@ rules:
     - list
     - watch
   - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - kubeflow.org
     resources:
     - jaxjobs
@@ -215,6 +223,14 @@ rules:
     resources:
     - pipelineruns
     - taskruns
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs
     verbs:
     - get
     - list
