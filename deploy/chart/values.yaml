@@ -1,3 +1,12 @@
+# false: the chart renders nothing. It also serves as a parent chart's `condition`.
+enabled: true
+
+# NAME, which names every object, the Lease, the state record and the label on claimed pods. An upgrade cannot change it.
+nameOverride: ""  # in place of the word podsweep
+fullnameOverride: ""  # all of it
+# On every object and on the pods, but in no selector.
+commonLabels: {}
+
 # No image is published: build one from the Dockerfile, push it to your registry, and name it here.
 image:
   repository: ""
@@ -62,6 +71,10 @@ archive:
   claimName: ""
 
 serviceAccount:
+  create: true  # false: use the account `name`, which must exist
+  name: ""  # NAME by default. Not `default`, which would give other pods podsweep's permissions.
+  automount: true  # for other pods of this account; podsweep's own always mount the token
+  labels: {}
   annotations: {}  # for workload identity, such as eks.amazonaws.com/role-arn
 
 qps: 100  # writes a second; 0 for no limit
@@ -81,6 +94,12 @@ podDisruptionBudget:
 # Set the IDs to null where the platform assigns them, as OpenShift does.
 runAsUser: 65532
 runAsGroup: 65532
+
+# As in a pod's spec. Proxies and certificate authorities go here.
+extraEnv: []
+extraEnvFrom: []
+extraVolumes: []
+extraVolumeMounts: []
 
 podLabels: {}
 podAnnotations: {}

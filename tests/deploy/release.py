@@ -21,12 +21,20 @@ RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 class Release:
     def __init__(self, plane, audit, directory):
         self._plane, self._admin, self._audit = plane, plane.admin, audit
+        # Helm's name for the release is always that of the namespace.
         self.name = self.namespace = f"podsweep-{secrets.token_hex(4)}"
-        self.user = f"system:serviceaccount:{self.namespace}:{self.name}"
-        self.policy_path = f"/api/v1/namespaces/{self.namespace}/configmaps/{self.name}-policy"
+        self.account = self.name
         self._target = (f"--kubeconfig={plane.kubeconfig()}", f"--namespace={self.namespace}")
         self._account = directory / "serviceaccount"
         self._started = []
+
+    @property
+    def user(self):
+        return f"system:serviceaccount:{self.namespace}:{self.account}"
+
+    @property
+    def policy_path(self):
+        return f"/api/v1/namespaces/{self.namespace}/configmaps/{self.name}-policy"
 
     def __enter__(self):
         self._admin.create(objects.namespace(self.namespace, labels=RESTRICTED))
@@ -46,7 +54,7 @@ class Release:
         eventually(lambda: self.may("get", "pods", (values.get("namespaces") or [""])[-1]))
 
     def helm_upgrade(self, *flags, **values):
-        helm("upgrade", "--install", *self._target, *flags, self.name, **values)
+        helm("upgrade", "--install", *self._target, *flags, self.namespace, **values)
         if not (self._account / "token").exists():
             self.issue_token()
 
@@ -69,12 +77,18 @@ class Release:
         return roles
 
     def uninstall(self):
-        run(program("helm"), "uninstall", *self._target, self.name)
+        run(program("helm"), "uninstall", *self._target, self.namespace)
+
+    def noted(self, start):
+        """The arguments of the command in the release's notes that starts so."""
+        lines = run(program("helm"), "get", "notes", *self._target, self.namespace).splitlines()
+        (line,) = (line for line in lines if line.startswith(f"  {start} "))
+        return line.split()[1:]
 
     def issue_token(self):
         """Mounts a new token as the kubelet would. Returns it, and an object whose deletion revokes it."""
         anchor = self._admin.create(objects.manifest("v1", "Secret", secrets.token_hex(4), self.namespace))
-        path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{self.name}/token"
+        path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{self.account}/token"
         bound = {"apiVersion": "v1", "kind": "Secret", "name": anchor["metadata"]["name"]}
         token = self._admin.request("POST", path, {"spec": {"boundObjectRef": bound}})["status"]["token"]
         (self._account / "draft").write_text(token)

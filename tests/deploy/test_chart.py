@@ -212,6 +212,14 @@ def test_only_create_false_takes_the_roles_away():
         ({"archive": {"url": "/archive"}}, "claimName"),
         ({"archive": {"url": "s3://key:secret@pods"}}, "url"),
         ({"release": "a.b"}, "no dot"),
+        ({"fullnameOverride": "a" * 58}, "57 characters"),
+        ({"fullnameOverride": "a-"}, "end with"),
+        ({"fullnameOverride": "no"}, "not a string"),
+        ({"nameOverride": "Sweeper"}, "no capital"),
+        ({"enabled": "false"}, "enabled"),
+        ({"serviceAccount": {"create": False}}, "serviceAccount.name"),
+        ({"serviceAccount": {"create": False, "name": "default"}}, "may not be default"),
+        ({"extraEnv": [{"name": "POD_NAME", "value": "same"}]}, "POD_NAME"),
     ],
 )
 def test_a_doubtful_value_is_refused(values, message):

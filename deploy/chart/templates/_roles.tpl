@@ -29,7 +29,7 @@
 {{- $name := print (include "podsweep.name" $root) (index . 1) -}}
 {{- $namespace := index . 2 -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) -}}
-{{- $metadata := dict "name" $name "labels" (include "podsweep.labels" $root | fromYaml) -}}
+{{- $metadata := dict "name" $name "labels" (include "podsweep.labels" (list $root dict) | fromYaml) -}}
 {{- if $namespace }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -49,6 +49,6 @@ roleRef:
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "podsweep.name" $root }}
+    name: {{ include "podsweep.account" $root | quote }}
     namespace: {{ $root.Release.Namespace | quote }}
 {{- end -}}

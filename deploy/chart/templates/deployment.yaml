@@ -1,8 +1,20 @@
+{{- if include "podsweep.enabled" . }}
 {{- /* Nothing here may depend on the policy: a change of it must not restart the pods. */}}
 {{- $name := include "podsweep.name" . }}
+{{- include "podsweep.refuseRename" . }}
 {{- $archive := .Values.archive | default dict }}
 {{- if ne (hasPrefix "/" ($archive.url | default "")) (not (empty $archive.claimName)) }}
 {{- fail "a folder in archive.url and archive.claimName go together: without a volume, the archive would go with the pod" }}
+{{- end }}
+{{- $volumes := .Values.extraVolumes | default list }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+{{- $envFrom := .Values.extraEnvFrom | default list }}
+{{- with $archive.claimName }}
+{{- $volumes = append $volumes (dict "name" "archive" "persistentVolumeClaim" (dict "claimName" .)) }}
+{{- $mounts = append $mounts (dict "name" "archive" "mountPath" $archive.url) }}
+{{- end }}
+{{- with $archive.secretName }}
+{{- $envFrom = append $envFrom (dict "secretRef" (dict "name" .)) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -12,17 +24,18 @@ spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "podsweep.labels" . | nindent 6 }}
+      {{- include "podsweep.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "podsweep.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- include "podsweep.labels" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ $name }}
+      serviceAccountName: {{ include "podsweep.account" . | quote }}
+      automountServiceAccountToken: true
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -36,10 +49,9 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         {{- end }}
         seccompProfile: {type: RuntimeDefault}
-      {{- with $archive.claimName }}
+      {{- with $volumes }}
       volumes:
-        - name: archive
-          persistentVolumeClaim: {claimName: {{ quote . }}}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -47,7 +59,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "podsweep.labels" . | nindent 14 }}
+              {{- include "podsweep.selector" . | nindent 14 }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
@@ -75,18 +87,24 @@ spec:
             {{- with $archive.url }}
             - {{ print "--archive=" . | quote }}
             {{- end }}
-          {{- with $archive.secretName }}
+          {{- with $envFrom }}
           envFrom:
-            - secretRef: {name: {{ quote . }}}
+            {{- toYaml . | nindent 12 }}
           {{- end }}
-          {{- if $archive.claimName }}
+          {{- with $mounts }}
           volumeMounts:
-            - {name: archive, mountPath: {{ quote $archive.url }}}
+            {{- toYaml . | nindent 12 }}
           {{- end }}
           env:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            {{- range .Values.extraEnv }}
+            {{- if eq .name "POD_NAME" }}
+            {{- fail "extraEnv may not set POD_NAME, by which podsweep names its own pod in Events and the Lease" }}
+            {{- end }}
+            {{- list . | toYaml | nindent 12 }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
           # Listing a large cluster takes minutes. It delays /readyz alone, so it restarts nothing.
@@ -112,3 +130,4 @@ spec:
             capabilities: {drop: [ALL]}
           # Shows why a start failed in `kubectl describe pod`.
           terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}

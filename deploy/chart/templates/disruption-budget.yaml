@@ -1,3 +1,4 @@
+{{- if include "podsweep.enabled" . }}
 {{- if .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -8,5 +9,6 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "podsweep.labels" . | nindent 6 }}
+      {{- include "podsweep.selector" . | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "podsweep.enabled" . }}
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -7,7 +8,7 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "podsweep.labels" . | nindent 6 }}
+      {{- include "podsweep.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
@@ -33,4 +34,5 @@ metadata:
   {{- include "podsweep.metadata" (list . "-dashboard" .Values.dashboard.labels) | nindent 2 }}
 data:
   podsweep.json: {{ .Files.Get "files/dashboard.json" | fromJson | toJson | quote }}
+{{- end }}
 {{- end }}

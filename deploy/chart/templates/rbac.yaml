@@ -1,12 +1,20 @@
+{{- if include "podsweep.enabled" . }}
 {{- /* Nothing here may depend on the policy: a mistake in it must not revoke what the last good one needs. */}}
+{{- if include "podsweep.createsAccount" . }}
+{{- $account := .Values.serviceAccount | default dict }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "podsweep.metadata" (list . "" dict) | nindent 2 }}
-  {{- with dig "annotations" dict (.Values.serviceAccount | default dict) }}
+  name: {{ include "podsweep.account" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "podsweep.labels" (list . $account.labels) | nindent 4 }}
+  {{- with $account.annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+automountServiceAccountToken: {{ toString $account.automount | ne "false" }}
+{{- end }}
 {{- if include "podsweep.createsRoles" . }}
 {{- $rbac := .Values.rbac | default dict }}
 {{- $rules := include "podsweep.rules" . | fromYaml }}
@@ -23,5 +31,6 @@ metadata:
 {{- include "podsweep.grant" (list . "" "" (concat $rules.cluster $besidePods)) }}
 {{- else if $rbac.clusterReads }}
 {{- include "podsweep.grant" (list . "" "" $rules.cluster) }}
+{{- end }}
 {{- end }}
 {{- end }}

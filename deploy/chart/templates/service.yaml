@@ -1,3 +1,4 @@
+{{- if include "podsweep.enabled" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -7,6 +8,7 @@ spec:
   # A replica that is not ready is the one whose metrics are wanted.
   publishNotReadyAddresses: true
   selector:
-    {{- include "podsweep.labels" . | nindent 4 }}
+    {{- include "podsweep.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
+{{- end }}

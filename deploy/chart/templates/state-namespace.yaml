@@ -1,3 +1,4 @@
+{{- if include "podsweep.enabled" . }}
 {{- /* Gang records have no fixed names, so podsweep may write any ConfigMap here. The policy is out of reach. */}}
 {{- if not .Values.stateNamespace }}
 apiVersion: v1
@@ -5,6 +6,6 @@ kind: Namespace
 metadata:
   name: {{ include "podsweep.stateNamespace" . }}
   labels:
-    {{- include "podsweep.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: restricted
+    {{- include "podsweep.labels" (list . (dict "pod-security.kubernetes.io/enforce" "restricted")) | nindent 4 }}
+{{- end }}
 {{- end }}

@@ -6,8 +6,8 @@ kind: Namespace
 metadata:
   name: podsweep-state
   labels:
+    app.kubernetes.io/instance: podsweep
     app.kubernetes.io/name: podsweep
-    app.kubernetes.io/instance: "podsweep"
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: podsweep/templates/disruption-budget.yaml
@@ -31,11 +31,12 @@ spec:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: podsweep
+  name: "podsweep"
   namespace: "podsweep"
   labels:
     app.kubernetes.io/instance: podsweep
     app.kubernetes.io/name: podsweep
+automountServiceAccountToken: true
 ---
 # Source: podsweep/templates/policy.yaml
 apiVersion: v1
@@ -270,7 +271,7 @@ roleRef:
   name: podsweep
 subjects:
   - kind: ServiceAccount
-    name: podsweep
+    name: "podsweep"
     namespace: "podsweep"
 ---
 # Source: podsweep/templates/rbac.yaml
@@ -372,7 +373,7 @@ roleRef:
   name: podsweep-policy
 subjects:
   - kind: ServiceAccount
-    name: podsweep
+    name: "podsweep"
     namespace: "podsweep"
 ---
 # Source: podsweep/templates/rbac.yaml
@@ -390,7 +391,7 @@ roleRef:
   name: podsweep-state
 subjects:
   - kind: ServiceAccount
-    name: podsweep
+    name: "podsweep"
     namespace: "podsweep"
 ---
 # Source: podsweep/templates/service.yaml
@@ -433,7 +434,8 @@ spec:
         app.kubernetes.io/instance: podsweep
         app.kubernetes.io/name: podsweep
     spec:
-      serviceAccountName: podsweep
+      serviceAccountName: "podsweep"
+      automountServiceAccountToken: true
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
