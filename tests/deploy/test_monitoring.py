@@ -41,8 +41,8 @@ class Prometheus:
         )
         eventually(lambda: "ready to receive web requests" in self.process.output())
 
-    def values(self, query):
-        for variable, value in VARIABLES.items():
+    def values(self, query, namespace=".*"):
+        for variable, value in (VARIABLES | {"$namespace": namespace}).items():
             query = query.replace(variable, value)
         with closing(HTTPConnection("127.0.0.1", self._port, timeout=30)) as connection:
             connection.request("GET", f"/api/v1/query?{urlencode({'query': query})}")
@@ -51,8 +51,8 @@ class Prometheus:
         values = (float(sample["value"][1]) for sample in answer["data"]["result"])
         return [value for value in values if not math.isnan(value)]
 
-    def shown(self, title):
-        return self.values(PANELS[title]["targets"][0]["expr"])
+    def shown(self, title, namespace=".*"):
+        return self.values(PANELS[title]["targets"][0]["expr"], namespace)
 
 
 def series_in(text):
@@ -73,6 +73,8 @@ def test_every_dashboard_query_has_data_and_two_replicas_count_as_one(plane, rel
     with prometheus.process:
         eventually(lambda: prometheus.values("sum(up)") == [2])
         eventually(lambda: prometheus.shown("Removed") == [6])
+        assert prometheus.shown("Removed", f"({scene.ns}|other)") == [6]
+        assert prometheus.shown("Removed", "other") == []
         gang = break_gang(scene, leader, "label")
         for index, state in enumerate((READY, READY, UNSCHEDULED)):
             gang.add(index, state)
@@ -93,6 +95,10 @@ def test_every_dashboard_query_has_data_and_two_replicas_count_as_one(plane, rel
 
     text = leader.get("/metrics")[1]
     run(program("promtool"), "check", "metrics", stdin=text)
+    by_namespace = set(re.findall(r'^(\w+){.*\bnamespace="', text, re.MULTILINE))
+    queries = " ".join(target["expr"] for panel in PANELS.values() for target in panel["targets"])
+    for name, matchers in re.findall(r"(\w+){(.*?)}", queries):
+        assert ('namespace=~"$namespace"' in matchers) == (name in by_namespace), name
     exported = set(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE))
     page = (ROOT / "docs" / "metrics.md").read_text()
     assert [name for name in exported if f"`{name}`" not in page and not name.startswith("process_")] == []
