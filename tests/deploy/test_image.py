@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,13 @@ def entry_point(tmp_path_factory):
 def test_the_image_and_the_chart_name_the_same_user_who_is_not_root():
     context = one(render(), "Deployment")["spec"]["template"]["spec"]["securityContext"]
     assert FINAL["USER"] == f"{context['runAsUser']}:{context['runAsGroup']}" != "0:0"
+
+
+def test_the_build_backend_is_pinned_with_all_that_it_needs():
+    pins = tomllib.loads((ROOT / "pyproject.toml").read_text())["build-system"]["requires"]
+    report = run(sys.executable, "-m", "pip", "install", "-qI", "--dry-run", "--report=-", *pins)
+    installed = (each["metadata"] for each in json.loads(report)["install"])
+    assert {f"{each['name']}=={each['version']}" for each in installed} == set(pins)
 
 
 def test_the_entry_point_runs_the_deployment_and_writes_no_file(entry_point, release, scene, tmp_path):

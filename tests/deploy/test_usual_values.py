@@ -122,6 +122,21 @@ def test_an_upgrade_may_not_rename_a_release(release, overridden):
     release.helm_upgrade(fullnameOverride=release.name, commonLabels={"team": "a"})
 
 
+def test_the_command_in_the_notes_prints_the_roles_of_this_release(release, scene, tmp_path):
+    release.name = release.account = release.name.replace("podsweep", "janitor")
+    policy = policy_text(EAGER)
+    release.helm_upgrade(
+        fullnameOverride=release.name, rbac={"create": False}, namespaces=[scene.ns], policy=policy
+    )
+    (tmp_path / "policy.yaml").write_text(policy)
+    args = [str(tmp_path / arg) if arg == "policy.yaml" else arg for arg in release.noted("podsweep rbac")]
+    scene.admin.create_all(yaml.safe_load_all(release.call(*args).stdout))
+    eventually(lambda: release.may("list", "pods", scene.ns))
+    release.check()
+    assert not release.may("list", "pods")
+    assert not release.may("delete", "pods", scene.ns)
+
+
 def test_the_command_in_the_notes_enforces_and_keeps_the_other_values(plane, release, scene):
     release.install(namespaces=[scene.ns], policy=policy_text(EAGER))
     before = release.arguments()

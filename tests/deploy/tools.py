@@ -1,4 +1,4 @@
-"""helm, kustomize, prometheus and promtool. Run as a module, it installs those that are missing."""
+"""actionlint, helm, kustomize, prometheus and promtool. Run as a module, it installs those that are missing."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 from controller.sandbox.binaries import find_or_install
 
 ROOT = Path(__file__).parents[2]
-_PACKAGES = {"helm": "kubernetes-helm=4", "kustomize": "kustomize", "prometheus": "prometheus"}
+_PACKAGES = {"helm": "kubernetes-helm=4"} | {name: name for name in ("actionlint", "kustomize", "prometheus")}
 
 
 def _promtool():
