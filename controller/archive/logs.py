@@ -26,8 +26,8 @@ _END = 1024  # bytes of the last line that are compared
 _GZIP = 31  # zlib's word for that format
 # The kubelet has sent its 200 by the time that it finds the container or its file gone.
 _COLLECTED = re.compile(
-    rb"(unable to retrieve container logs for|failed to (try resolving symlinks in path|open log file))"
-    rb" .{0,900}\n?"
+    rb"(unable to retrieve container logs for"
+    rb'|failed to (try resolving symlinks in path|open log file) "[^"]*[/\\]\d+\.log":) .{0,900}\n?'
 )
 
 
@@ -105,7 +105,10 @@ class LogReader:
                 log = _Newest(LONGEST_LOG, last_line.end)
                 await stack.enter_async_context(self._large)
                 await self._fill(log, pod, run, {})
-            whole = log.end.endswith(last_line.end) if run.ended else log.found
+            if log.size <= _END and _COLLECTED.fullmatch(log.end):
+                raise NoLog(f"its node has removed the container: {log.end.decode(errors='replace').strip()}")
+            has_last_line = log.end.endswith(last_line.end) if run.ended else log.found
+            whole = has_last_line if last_line.size else not log.size  # or the first answer broke off
             data = await asyncio.to_thread(log.gzipped)
             yield Packed(data, log.dropped, whole)
 
@@ -131,6 +134,4 @@ class LogReader:
             if error.code in (400, 404):
                 raise NoLog(str(error)) from None
             raise
-        if text.size + text.dropped <= _END and _COLLECTED.fullmatch(text.end):
-            raise NoLog(f"its node has removed the container: {text.end.decode(errors='replace').strip()}")
         return True
