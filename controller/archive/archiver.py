@@ -49,6 +49,7 @@ _UNDECIDED = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED, Cause.TERMINATIN
 class _Job:
     order: Order
     failing_since: float | None = None  # monotonic
+    failed_again: bool = False
     store_failed: bool = False
 
 
@@ -160,10 +161,11 @@ class Archiver:
     @property
     def idle(self) -> bool:
         """Whether nothing is left but what keeps failing."""
-        if not (self._queue.idle and self._noting.idle):
-            return False
-        since = time.monotonic() - _BLIP
-        return all(job.failing_since and job.failing_since < since for job in self._jobs.values())
+        jobs, since = self._jobs.values(), time.monotonic() - _BLIP
+        # Retries that hang can keep the queue busy without a break.
+        tried = self._queue.idle or all(job.failed_again for job in jobs)
+        failing = all(job.failing_since and job.failing_since < since for job in jobs)
+        return tried and failing and self._noting.idle
 
     def failures(self) -> Iterator[str]:
         """Why `--once` has not done all that it should."""
@@ -255,6 +257,7 @@ class Archiver:
         pod = job.order.pod
         if self._jobs.get(pod.key) is not job:
             return
+        job.failed_again = job.failing_since is not None
         job.failing_since = job.failing_since or time.monotonic()
         if delay is None:
             self._queue.retry(pod.key)
