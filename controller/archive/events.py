@@ -78,5 +78,11 @@ class EventReader:
         return found
 
 
+def with_expired(current: list[PodEvent], stored: list[PodEvent]) -> list[PodEvent]:
+    """The server keeps an Event for about an hour."""
+    seen = {(each.reason, each.message) for each in current}
+    return [*(each for each in stored if (each.reason, each.message) not in seen), *current][-_MOST_EVENTS:]
+
+
 def _failed(task: asyncio.Task[_ByPod]) -> bool:
     return task.done() and (task.cancelled() or task.exception() is not None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from controller.archive.events import EventReader
+from controller.archive.events import EventReader, with_expired
 from controller.archive.formats import (
     RECORD,
     VERSION,
@@ -74,6 +74,8 @@ class Saver:
             return Saved(True, earlier, written=False)
         manifest = await self._read(pod)
         failing_since = earlier.node_failing_since if earlier else None
+        if failing_since and pod.mark and failing_since.timestamp() < (pod.mark.since or 0.0):
+            failing_since = None  # that was when the pod was claimed before, and the node may have recovered
         last_try = failing_since is not None and (
             time.time() >= max(failing_since.timestamp(), self._outage_ends()) + NODE_PATIENCE
         )
@@ -91,7 +93,7 @@ class Saver:
             complete=failure is None or last_try,
             final=manifest.final,
             logs=logs,
-            events=events or (earlier.events if earlier else []),  # they expire after an hour
+            events=with_expired(events, earlier.events if earlier else []),
             pod=manifest.redacted(),
             events_problem=events_problem,
             node_failing_since=(failing_since or now) if failure else None,

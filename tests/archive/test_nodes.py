@@ -1,5 +1,7 @@
 """Each way in which `pods/log` can answer, through the real API server."""
 
+import orjson
+
 from controller.archive.logs import LONGEST_LOG
 from controller.sandbox.node import served
 from tests.archive.scene import ARCHIVING, held
@@ -61,6 +63,47 @@ def test_a_log_is_kept_byte_for_byte_but_for_the_start_of_a_long_one(scene):
     kept = logs | {"long": long[-(LONGEST_LOG // 100 * 100) :]}
     assert all(scene.stored_logs(pod) == {"main": kept[name]} for name, pod in pods.items())
     assert scene.record(pods["long"])["logs"][0]["dropped"] == len(long) - len(kept["long"])
+
+
+def test_a_log_that_ends_like_an_error_of_the_kubelet_is_kept(scene):
+    kubelets = b'failed to open log file "/var/log/pods/ci_job_4f1c/main/0.log": no such file or directory'
+    logs = {
+        "ran-kubectl-logs": b"the build failed\n" + COLLECTED,
+        "crashed": b"starting\nfailed to open log file /data/app.log: permission denied\n",
+        "crashed-at-once": b'failed to open log file "/data/app.log": permission denied\n',
+    }
+    scene.logs.of |= logs | {"file-gone": kubelets}
+    pods = {name: scene.pod(name) for name in scene.logs.of}
+    scene.once()
+    stored = {name: scene.stored_logs(pod).get("main") for name, pod in pods.items()}
+    assert (scene.names(), stored) == (set(), logs | {"file-gone": None})
+
+
+def test_a_log_is_not_whole_if_the_answer_with_its_last_line_broke_off_too(scene):
+    scene.logs.of["old"] = lambda request: (200, []) if request.last_line else cut_off(request)
+    scene.pod("old")
+    assert "broke off" in scene.once(status=1).stderr
+    assert scene.names() == {"old"}
+
+
+def test_a_pod_that_recovered_and_is_due_again_gives_its_node_the_whole_time_again(scene):
+    pod = scene.pod("web", phase="Running", waiting="CrashLoopBackOff", restarts=5)
+    scene.logs.of["web"] = lambda _: (500, [b"busy"])
+    rules = policy({"live": {"states": ["CrashLoopBackOff"]}}, archive=True)
+    scene.once(rules, status=1)
+    long_ago = scene.record(pod) | {"nodeFailingSince": "2020-01-01T00:00:00Z"}
+    (scene.folder(pod) / "record.json").write_bytes(orjson.dumps(long_ago))
+    scene.once(rules, status=1)
+    assert scene.names() == {"web"}
+
+
+def test_once_ends_though_a_hanging_node_has_more_pods_than_it_can_try_at_a_time(scene):
+    names = {f"pod-{n}" for n in range(24)}
+    scene.logs.of |= dict.fromkeys(names, scene.logs.hang)
+    scene.admin.create_all(scene.manifest(name) for name in names)
+    env = scene.tuned(logs__SILENCE=1, archiver___LONGEST_NODE_WAIT=0.5, saving__NODE_PATIENCE=30)
+    assert "24 pod(s) could not be archived" in scene.once(env=env, status=1).stderr
+    assert scene.names() == names
 
 
 def test_a_container_that_has_not_started_is_not_asked_for_a_predecessors_log(scene):

@@ -19,7 +19,8 @@ LOOPING = {"phase": "Running", "waiting": "CrashLoopBackOff", "restarts": 5}
 
 def event_on(scene, pod, message):
     subject = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("name", "namespace", "uid")}}
-    scene.create("v1", "Event", subject["name"], involvedObject=subject, reason="BackOff", message=message)
+    keys = {"involvedObject": subject, "reason": "BackOff", "message": message}
+    return scene.create("v1", "Event", subject["name"], **keys)
 
 
 def test_a_pod_is_stored_whole_and_in_private_and_can_be_read_after_it_went(scene):
@@ -93,6 +94,17 @@ def test_a_finished_pod_is_stored_when_claimed_and_once_only(scene):
     scene.once()
     assert (scene.names(), scene.record(pod)) == (set(), written)
     assert scene.stored_logs(pod) == {"main": scene.logs.default("old")}
+
+
+def test_a_pod_that_is_stored_again_keeps_the_events_that_have_expired_since(scene):
+    pod = scene.pod("old")
+    early = event_on(scene, pod, "early")
+    scene.once(LATER)
+    scene.admin.delete(early)
+    event_on(scene, pod, "late")
+    (scene.folder(pod) / "main.log.gz").unlink()
+    scene.once()
+    assert [event["message"] for event in scene.record(pod)["events"]] == ["early", "late"]
 
 
 @pytest.mark.parametrize("lost", ["record.json", "main.log.gz"])
