@@ -2,7 +2,18 @@
 
 import click
 
-from bench import archive, growth, jobs, optimisations, race, reaction, scale, sick_watches, sick_writes
+from bench import (
+    archive,
+    expressions,
+    growth,
+    jobs,
+    optimisations,
+    race,
+    reaction,
+    scale,
+    sick_watches,
+    sick_writes,
+)
 
 USUAL = (race.defaults, race.lifted, race.start)
 ALL = (
@@ -15,6 +26,7 @@ ALL = (
     jobs.finished_jobs,
     scale.largest,
     scale.churn,
+    expressions.expressions,
     optimisations.headstart,
     optimisations.ranking,
     archive.archiving,

@@ -12,6 +12,7 @@ from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.advice import Advice, kubectl
 from policies.spec.policy import Protection
+from policies.spec.scope import answer_to
 from policies.spec.verdict import Skip, Verdict
 
 
@@ -51,6 +52,13 @@ def advise(pod: Markable, verdict: Verdict, trace: Trace, stuck: Stuck | None) -
     match verdict.cause:
         case Cause.UNTOUCHABLE:
             yield from _untouchable(pod)
+            if rule:
+                yield Advice(f"To let the rules decide, take {KEEP} off the object that the reason names.")
+        case Cause.MALFORMED if rule and isinstance(answer_to(rule, pod), str):
+            yield Advice(
+                f"Mend `when` in rule {rule.name}. Ask before you read what an object may lack, as in:",
+                "has(object.metadata.labels) && 'app' in object.metadata.labels",
+            )
         case Cause.TERMINATING if pod.finalizers:
             yield Advice(f"It is gone once these finalizers are taken off: {', '.join(pod.finalizers)}.")
         case Cause.TERMINATING if isinstance(pod, Pod):

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from controller.plan.jobs import taking_verdict, with_its_job
+from controller.plan.overrides import unheeded
 from controller.plan.plan import with_gaps_as_doubt, with_its_gang
 from controller.plan.snapshot import Snapshot
 from controller.plan.stuck import as_stuck, find_stuck
@@ -31,6 +32,7 @@ class Explanation(NamedTuple):
     trace: Trace
     gangs: list[GangReport]
     labelled_first: Verdict | None  # set if `verdict` is what follows its owner's label
+    unheeded: list[str]  # settings that were found where `overrides` does not look
     stuck: Stuck | None
 
 
@@ -54,7 +56,8 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     if verdict.cause in (Cause.UNCLAIMED, Cause.WHOLE_JOB):
         verdict = with_its_job(verdict, await taking_verdict(snapshot, pod, policy, at))
     verdict = with_gaps_as_doubt(with_its_gang(as_stuck(verdict, stuck), gangs), snapshot)
-    return Explanation(pod, verdict, trace, gangs, first, stuck)
+    ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
+    return Explanation(pod, verdict, trace, gangs, first, ignored, stuck)
 
 
 def near(name: str, pods: list[Record]) -> list[Record]:

@@ -7,6 +7,7 @@ from policies.base.causes import Cause, Doubt
 from policies.decision.archive import archive_needs, archives, stored
 from policies.decision.outage import outage_edges, outage_hold, outage_needs, watches_nodes
 from policies.decision.pacing import pace, pacing_needs
+from policies.decision.windows import outside_window
 from policies.records.base import Kind, Record
 from policies.records.jobs import AnyJob
 from policies.spec.needs import Need
@@ -55,6 +56,7 @@ GATES = (
     Gate(watches_nodes, lambda case, _: outage_hold(case.view, case.now), outage_needs, stops_clock=True),
     Gate(watches_nodes, outage_edges),
     Gate(lambda *_: True, _widening),
+    Gate(lambda rule, _: rule.schedule is not None, outside_window),
     Gate(lambda *_: True, lambda case, _: case.rule.body.gate(case)),
     Gate(lambda rule, _: rule.body.traits.removal is EVICT, pace, pacing_needs),
     Gate(archives, stored, archive_needs),  # last, so that a live pod is stored only when it is about to go

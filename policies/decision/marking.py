@@ -17,6 +17,7 @@ from policies.base.times import earlier
 from policies.decision.gates import closed_gate
 from policies.decision.outage import watches_nodes
 from policies.decision.targets import TARGETS
+from policies.decision.windows import in_window, promised
 from policies.records.containers import STEADY_RUN
 from policies.records.marks import Mark, Markable
 from policies.spec.rule_kind import Case
@@ -124,7 +125,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         if (
             mark
             and mark.delete_after
-            and math.ceil(max(wait.until(since) for wait in waits)) < mark.delete_after
+            and promised(case, max(wait.until(since) for wait in waits), since) < mark.delete_after
         ):
             renewed = min(mark.delete_after - rule.notice, now)
             waits.append(Wait(rule.notice, renewed, "its due time came forward (notice)"))
@@ -137,7 +138,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
     hold, clock_stopped = closed_gate(case, due)
     if removal.behind and ends <= now and (hold is None or hold.cause is Cause.ARCHIVE):  # storing comes last
         hold = removal.behind
-    wanted = Mark(name, rule.name, since, float(math.ceil(due))) if target.labelled else None
+    wanted = Mark(name, rule.name, since, promised(case, due, since)) if target.labelled else None
 
     if ends <= now and not hold and (mark or not wanted or not policy.label_overdue):
         stage = Stage.DUE
@@ -151,7 +152,7 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         Stage.DUE: target.before_removal(record, removal.write) or removal.write,
     }
     again = since if since > now else hold.again if hold else ends
-    return Verdict(
+    verdict = Verdict(
         Action(removal.write.name),
         f"{removal.reason}; {hold.reason}" if hold else removal.reason,
         rule.name,
@@ -166,3 +167,4 @@ def scheduled(removal: Removal, case: Case[Markable]) -> Verdict:
         removal.limited,
         removal.together,
     )
+    return in_window(verdict, case, due) if rule.schedule else verdict

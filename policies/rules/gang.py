@@ -83,6 +83,10 @@ class Gang(RuleKind[Pod], GangSettings, frozen=True, kw_only=True):
         breach = self._breach(case)
         return breach is not None and breach.record.units[breach.unit].archived
 
+    def begun(self, case: Case[Pod]) -> bool:
+        breach = self._breach(case)
+        return breach is not None and not breach.undecided
+
     def needs(self, rule: Rule, policy: Policy) -> Iterable[Need]:
         for name in self.kinds:
             for source in ADAPTERS[name].sources:

@@ -4,9 +4,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from policies.base.selectors import Selector
+from policies.expressions.expression import Expression, compiled
 from policies.spec.brakes import Brakes
 from policies.spec.keys import Count, Duration, Filter, Section, Status, doc
 from policies.spec.limits import Limits
+from policies.spec.overrides import Overrides
+from policies.spec.schedule import Schedule
 
 if TYPE_CHECKING:
     from policies.spec.rule_kind import RuleKind
@@ -38,12 +41,14 @@ class RuleKeys(Section, frozen=True, kw_only=True):
     notice: Annotated[Duration, doc("The least time between label and removal.")] = 0.0
     archive: Annotated[bool | None, doc("Overrides the policy's `archive` for this rule.")] = None
 
+    schedule: Annotated[Schedule | None, doc("Removes only inside these windows.")] = None
     namespaces: Annotated[Filter | None, doc("Namespaces by name; * matches any text.")] = None
     owner_kinds: Annotated[Filter | None, doc("Kinds of the pod's direct owners.")] = None
     selector: Annotated[Selector | None, doc("Selects by the pod's labels.")] = None
     annotation_selector: Annotated[Selector | None, doc("Selects by the pod's annotations.")] = None
     namespace_selector: Annotated[Selector | None, doc("Selects by the namespace's labels.")] = None
     node_selector: Annotated[Selector | None, doc("Selects by the node's labels.")] = None
+    when: Annotated[str | None, doc("A CEL expression over `object`, which must be true.")] = None
 
     protect: Annotated[tuple[Protection, ...], doc("Protections to add to the defaults.")] = ()
     unprotect: Annotated[tuple[Protection, ...], doc("Default protections to lift.", may_be_blank=True)] = ()
@@ -68,6 +73,11 @@ class Rule(RuleKeys, frozen=True, kw_only=True):
     @cached_property
     def protections(self) -> frozenset[Protection]:
         return self.body.traits.protections.union(self.protect).difference(self.unprotect)
+
+    @cached_property
+    def expression(self) -> Expression | None:
+        """Raises ValueError, but not in a policy that was loaded."""
+        return None if self.when is None else compiled(self.when)
 
     @property
     def acts(self) -> bool:
@@ -112,6 +122,7 @@ class PolicyKeys(Section, frozen=True, kw_only=True):
     namespaces: Annotated[Filter | None, doc("The namespaces that any rule may touch.")] = None
     archive: Annotated[bool, doc("Stores each pod's record and logs before it is removed.")] = False
     limits: Annotated[Limits, doc("How fast pods may be removed.")] = Limits()
+    overrides: Annotated[Overrides, doc("Where podsweep.io/keep and podsweep.io/ttl count.")] = Overrides()
     brakes: Annotated[Brakes, doc("What stops podsweep in an outage, or after a bad edit.")] = Brakes()
     approve: Annotated[
         str | None, doc("This policy's hash, to release the widening brake.", may_be_blank=True)

@@ -95,6 +95,10 @@ class RuleKind(Generic[R]):
         """How long a pod must be unwell before the rule claims it. That starts afresh after an outage."""
         return 0.0
 
+    def begun(self, case: Case[R]) -> bool:
+        """Whether it is one of several objects that go together, and whose removal must not stop halfway."""
+        return False
+
     def lingers(self, record: R) -> bool:
         """Whether its label and clock outlast a match for a while."""
         return False
@@ -120,6 +124,10 @@ class RuleKind(Generic[R]):
     def rule_problems(self, rule: Rule) -> Problems:
         """The rule's other keys that make no sense with this kind."""
         return iter(())
+
+    def unbounded(self) -> str | None:
+        """Why its keys claim too much. That is an error, unless the rule has `when`."""
+        return None
 
     def contradictions(self, rule: Rule) -> Iterable[str]:
         """Why the rule can never claim anything."""

@@ -38,6 +38,7 @@ def every_rule(namespace):
         {"name": "gangs", "gang": gangs | {"after": "1s", "stableFor": "1s"}},
         namespaces={"include": [namespace]},
         owners=[BATCH],
+        overrides={"from": ["pod", "owner", "namespace"]},
     )
 
 

@@ -1,6 +1,7 @@
 # The chart grants what this policy needs. It uses every rule kind, key, condition, protection and kind of gang.
 apiVersion: podsweep.io/v1
 kind: CleanupPolicy
+overrides: {from: [pod, owner, namespace]}
 rules:
   - name: scope
     dryRun: true
@@ -18,6 +19,8 @@ rules:
     storageClasses: [a-class]
     minReplicas: 2
     minPodAge: 1h
+    when: "true"
+    schedule: {cron: "@daily", for: 1h}
     live: {age: 1h}
   - name: conditions
     unprotect: [daemonSet]

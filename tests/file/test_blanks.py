@@ -20,6 +20,7 @@ LEAST = {
     "finished": {"after": "1h"},
     "live": {"age": "1h", "restarts": 1},
     "jobs": {"after": "1h"},
+    "schedule": {"cron": "0 9 * * *", "for": "1h"},
     "gang": {"kinds": ["grove"]},
     "conditions": {"type": "Ready"},
     "matchExpressions": {"key": "a", "operator": "Exists"},

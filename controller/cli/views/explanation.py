@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from controller.cli.inputs import Chosen
 from controller.cli.views import phrases
 from controller.plan.advice import advise
@@ -17,6 +19,7 @@ from policies.base.words import counted, relative
 from policies.records.marks import Markable
 from policies.records.pod import Pod
 from policies.spec.policy import Policy
+from policies.spec.scope import answer_to
 from policies.spec.verdict import Skip, Verdict
 
 
@@ -58,7 +61,7 @@ def _label(pod: Markable, name: str) -> str:
 
 
 def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> Iterator[tuple[str, str]]:
-    pod, verdict, _, gangs, first, _ = explanation
+    pod, verdict, _, gangs, first, unheeded, _ = explanation
     yield "Why", verdict.reason
     if verdict.rule:
         yield "Rule", verdict.rule
@@ -67,6 +70,12 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
     if (due := verdict.removal_time) is not None:
         yield "Due", moment(due, at)
         yield "Clock", verdict.clock or ""
+    rule = next((rule for rule in chosen.policy.rules if rule.name == verdict.rule), None)
+    if rule and rule.schedule:
+        opens, closes = rule.schedule.window(at)
+        now = f"the next opens {moment(opens, at)}" if at < opens else f"open until {moment(closes, at)}"
+        yield "Window", f"{rule.schedule}; {now}"
+    yield from (("Ignored", text) for text in unheeded)
     if first:
         yield "Next", phrases.handed_on(first)
     elif verdict.write:
@@ -86,6 +95,8 @@ def _facts(explanation: Explanation, chosen: Chosen, at: float, name: str) -> It
 
 def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tuple[str, str, str]]:
     for rule, outcome in explanation.trace:
+        if rule.when and isinstance(pod := explanation.pod, Markable) and answer_to(rule, pod) is True:
+            outcome = replace(outcome, reason=f"`when` is true; {outcome.reason}")
         if isinstance(outcome, Skip):
             until = f" (until {moment(outcome.again, at)})" if outcome.again else ""
             yield rule.name, "skips", outcome.reason + until
@@ -100,7 +111,7 @@ def _answers(explanation: Explanation, policy: Policy, at: float) -> Iterator[tu
 def print_explanation(
     explanation: Explanation, chosen: Chosen, at: float, name: str, brakes: BrakeStatus
 ) -> None:
-    screen, (pod, verdict, trace, _, _, stuck) = Screen(), explanation
+    screen, (pod, verdict, trace, *_, stuck) = Screen(), explanation
     screen.text(*_headline(pod.key, verdict, at))
     if chosen.paused:
         screen.text(PAUSED, "yellow")
