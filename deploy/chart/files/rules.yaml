@@ -105,14 +105,7 @@ archive.url:
       resources: [pods/log]
       verbs: [get]
 rbac.jobs:
-  always:
-    pods:
-    - apiGroups: [argoproj.io]
-      resources: [cronworkflows]
-      verbs: [get, list, watch]
-    - apiGroups: [batch]
-      resources: [cronjobs]
-      verbs: [get, list, watch]
+  always: {}
   enforce:
     pods:
     - apiGroups: [argoproj.io]
