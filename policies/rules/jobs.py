@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from policies.base.causes import Cause
-from policies.base.durations import parse_duration
-from policies.base.names import TTL
 from policies.records.core import JOB
 from policies.records.jobs import JOB_SOURCES, SCHEDULES, AnyJob, Outcome
+from policies.rules.overrides import wait_of
 from policies.rules.retention import GroupBy, KeepAtMost, KeepLast, retained, retention_problems
 from policies.spec.keys import Duration, Section, doc
 from policies.spec.policy import Rule
@@ -83,11 +82,12 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
         job = case.record
         if hold := _still_needed(job, case.view):
             return hold
-        try:
-            wait = parse_duration(job.annotations[TTL]) if TTL in job.annotations else self.after
-        except ValueError as error:
-            return Hold(Cause.MALFORMED, f"its {TTL} annotation is malformed: {error}")
-        removal = Removal(DELETE, f"it has {job.outcome}", Wait.after(job, job.ended, wait, "the job's end"))
+        if isinstance(found := wait_of(job, case.view, case.policy, self.after), Hold):
+            return found
+        wait, source = found
+        removal = Removal(
+            DELETE, f"it has {job.outcome}{source}", Wait.after(job, job.ended, wait, "the job's end")
+        )
         return retained(self, case, JOB_SOURCES[type(job)], job.owner, removal)
 
     def always_claims(self, record: AnyJob) -> bool:
