@@ -73,7 +73,7 @@ class Watches:
         """If it is watched. Its records stay, and are in doubt until the list has ended."""
         if watch := self.running.get(source):
             watch.task.cancel()
-            self._start(source, _FINISHED if source is PODS and not self._has_live_pods else "")
+            self._start(source, _FINISHED if source is PODS and not self.has_live_pods else "")
 
     def resource_of(self, source: Source[Record]) -> Resource | None:
         watch = self.running.get(source)

@@ -42,7 +42,7 @@ def test_the_chart_grants_them_only_with_their_values(release, policy):
     release.install(enforce=True, policy=policy)
     running = release.start()
     eventually(lambda: running.metric("podsweep_pods_held", reason="unreadable"))
-    eventually(lambda: running.metric("podsweep_jobs_held", reason="unreadable"))
+    eventually(lambda: running.metric("podsweep_jobs_held", reason="refused"))
     eventually(lambda: running.metric("podsweep_writes_total", write="fail-job", result="refused"))
     checked = release.check(status=1)
     assert ("`rbac.jobs`" in checked, "`rbac.forceDelete`" in checked, done(running)) == (True, True, set())
