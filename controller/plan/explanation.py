@@ -52,11 +52,11 @@ async def explain(snapshot: Snapshot, pod: Record, policy: Policy, at: float) ->
     gangs = [*chain.from_iterable(reports)]
     if gangs:
         verdict = Foresight(snapshot.cluster, policy, at).as_member(pod, verdict)
+    ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
     stuck = (await find_stuck(snapshot, [pod], at)).get(pod.key)
     if verdict.cause in (Cause.UNCLAIMED, Cause.WHOLE_JOB):
         verdict = with_its_job(verdict, await taking_verdict(snapshot, pod, policy, at))
     verdict = with_gaps_as_doubt(with_its_gang(as_stuck(verdict, stuck), gangs), snapshot)
-    ignored = await snapshot.ask(pod, lambda pod, view: unheeded(pod, view, policy))
     return Explanation(pod, verdict, trace, gangs, first, ignored, stuck)
 
 

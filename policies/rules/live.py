@@ -94,9 +94,11 @@ class Live(Conditional, frozen=True, kw_only=True):
         if self.fail_job and self.grace_period is not None:
             yield ("gracePeriod",), "with `failJob`, Kubernetes deletes the pods, with their own grace period"
 
-    def unbounded(self) -> str | None:
-        cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
-        return None if self.asked else f"{cause}; without one it would evict every pod"
+    def rule_problems(self, rule: Rule) -> Problems:
+        yield from super().rule_problems(rule)
+        if not (self.asked or rule.when):
+            cause = "a `live` rule needs a condition such as `states`, or `restarts` or `age` above 0"
+            yield (self.traits.key,), f"{cause}; without one it would evict every pod"
 
     def warnings(self, rule: Rule) -> Iterable[str]:
         yield from super().warnings(rule)

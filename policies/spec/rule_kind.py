@@ -125,10 +125,6 @@ class RuleKind(Generic[R]):
         """The rule's other keys that make no sense with this kind."""
         return iter(())
 
-    def unbounded(self) -> str | None:
-        """Why its keys claim too much. That is an error, unless the rule has `when`."""
-        return None
-
     def contradictions(self, rule: Rule) -> Iterable[str]:
         """Why the rule can never claim anything."""
         return ()

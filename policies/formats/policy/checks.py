@@ -97,8 +97,6 @@ def _rule(rule: Rule, declared: Collection[str]) -> Problems:
         )
     yield from under((rule.body.traits.key,), rule.body.problems())
     yield from rule.body.rule_problems(rule)
-    if not rule.when and (too_much := rule.body.unbounded()):
-        yield (rule.body.traits.key,), too_much
 
 
 def problems(policy: Policy) -> Problems:
