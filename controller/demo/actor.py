@@ -1,6 +1,7 @@
 """How the demo reaches its control plane: through kubernetes-asyncio, a client that is not podsweep's."""
 
 import asyncio
+import warnings
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, closing, contextmanager
 from typing import Any
@@ -91,5 +92,8 @@ def acting_on(plane: ControlPlane) -> Iterator[Actor]:
             yield Actor(runner, runner.run(connect()))
         except ApiException as error:
             raise Failure(f"the demo went wrong: the API server answered {error}") from None
+        except KeyboardInterrupt:  # it can come between a call's creation and its start
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+            raise
         finally:
             runner.run(stack.aclose())
