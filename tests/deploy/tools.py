@@ -1,4 +1,4 @@
-"""actionlint, helm, kustomize, prometheus and promtool. Run as a module, it installs those that are missing."""
+"""The programs that the chart is tested with. Run as a module, it installs those that are missing."""
 
 import os
 import shutil
