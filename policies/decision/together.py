@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from policies.base.causes import Cause, Doubt
+from policies.base.names import TTL
 from policies.base.words import counted
 from policies.decision.archive import archives, stored
 from policies.decision.marking import own_mark
@@ -15,6 +16,7 @@ from policies.records.core import JOB
 from policies.records.jobs import BATCH_JOBS, AnyJob, BatchJob
 from policies.records.pod import PODS, Pod
 from policies.rules.fail_job import job_of
+from policies.rules.overrides import inherited_keep, wait_of
 from policies.spec.policy import Policy, Rule
 from policies.spec.rule_kind import Case
 from policies.spec.verdict import Action, Hold, Removal, Together, Verdict, Wait
@@ -70,7 +72,7 @@ def _objection(pod: Pod, verdict: Verdict, case: Case[AnyJob]) -> Hold | None:
         why = f"it has the finalizer {pod.finalizers[0]}"
     elif pod.mark and pod.mark.by != case.view.cluster.name:
         why = f"the podsweep named {pod.mark.by!r} has labelled it"
-    elif hold := owner_hold(Case(pod, *case[1:])):
+    elif hold := owner_hold(Case(pod, *case[1:])) or inherited_keep(pod, case.view, case.policy):
         why = hold.reason
     else:
         return None
@@ -93,6 +95,10 @@ def with_its_pods(removal: Removal, case: Case[AnyJob], decide: Decide) -> Hold 
         if hold := _objection(each, verdict, case):
             return hold
         pods.append((each, case.rule))
+        if verdict.cause is Cause.UNCLAIMED and (TTL in each.labels or TTL in each.annotations):
+            if isinstance(ttl := wait_of(each, view, policy, 0.0), Hold):
+                return Hold(ttl.cause, f"its pod {each.name}: {ttl.reason}")
+            waits.append(Wait.after(each, each.ended, ttl[0], f"the end of its pod {each.name} ({TTL})"))
         if (due := verdict.removal_time) is not None:
             waits.append(Wait(0.0, due, f"its pod {each.name} is due under rule {verdict.rule}"))
             if verdict.cause or (verdict.again and not verdict.write):
@@ -100,7 +106,7 @@ def with_its_pods(removal: Removal, case: Case[AnyJob], decide: Decide) -> Hold 
                 if behind is None or behind.cause is Cause.ARCHIVE:
                     behind = Hold(verdict.cause or Cause.ITS_PODS, reason, verdict.again)
     # A pod that is due by now sets no time: that of an unlabelled one moves with the clock.
-    later = [wait for wait in waits if wait.until(now) > now]
+    later = [wait for wait in waits if wait.seconds or wait.until(now) > now]
     return _together(replace(removal, others=tuple(later)), job, pods, behind, case)
 
 

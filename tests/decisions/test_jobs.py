@@ -167,6 +167,18 @@ def test_a_job_is_due_no_sooner_than_its_pods_under_their_own_rule():
     assert found.due == ENDED + 7 * DAY
 
 
+def test_a_job_waits_for_the_ttl_of_a_pod_that_no_rule_claims():
+    whole = job()
+    own = pod(phase="Failed", owner=whole, ended=ENDED, annotations={"podsweep.io/ttl": "7d"})
+    assert judge(whole, own).due == ENDED + 7 * DAY
+
+
+@pytest.mark.parametrize(("places", "cause"), [(["pod"], None), (["pod", "owner"], Cause.UNTOUCHABLE)])
+def test_a_cron_jobs_keep_holds_its_runs_where_overrides_looks_at_owners(places, cause):
+    cron = owner("batch/v1", "CronJob", labels=KEEP)
+    assert judge(job(owner=cron), cron, overrides={"from": places}).cause is cause
+
+
 @pytest.mark.parametrize(
     ("keys", "goes"), [({}, True), ({"labels": KEEP}, False), ({"phase": "Running"}, False)]
 )

@@ -176,3 +176,9 @@ def test_a_policy_without_these_rules_reads_nothing_for_them(scene, proxy):
     scene.pod("dead")
     scene.once(policy(EAGER), kubeconfig=proxy.kubeconfig())
     assert proxy.seen("GET", "jobs|workflows|nodes|leases") == []
+
+
+def test_when_is_asked_of_the_job(scene):
+    finished(scene, "scratch"), finished(scene, "report")
+    scene.once(policy(RULE | {"when": "object.metadata.name == 'scratch'"}))
+    assert left(scene).keys() == {"report"}
