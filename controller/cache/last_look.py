@@ -31,11 +31,6 @@ def _may_have_unseen_pods(together: Together) -> bool:
     return not all_seen and time.time() < (job.ended or job.created) + _RECENT
 
 
-def needs_last_look(verdict: Verdict) -> bool:
-    removes = verdict.write is not None and verdict.write.removes
-    return removes and (verdict.together is not None or verdict.action is Action.FORCE_DELETE)
-
-
 class LastLook:
     def __init__(self, client: Client, cluster: Cluster, heartbeats: Heartbeats) -> None:
         self._client, self._cluster, self._heartbeats = client, cluster, heartbeats

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from controller.archive.archiver import Archiver
 from controller.cache.cache import Cache
 from controller.cache.confirmations import FRESH_FOR
-from controller.cache.last_look import needs_last_look
 from controller.kube import requests
 from controller.kube.errors import (
     BudgetRefusal,
@@ -33,7 +32,7 @@ from policies.base.causes import Cause
 from policies.base.times import earlier
 from policies.decision.decide import decide
 from policies.decision.needs import takes
-from policies.decision.standing import grounds_of
+from policies.decision.standing import grounds_of, needs_last_look
 from policies.decision.targets import Target
 from policies.records.base import Record, Source
 from policies.records.jobs import AnyJob

@@ -84,8 +84,8 @@ class Foresight:
                 return waiting
         verdict = decide(record, view := View(self._cluster), policy, at)
         verdict = handed_on(record, verdict, view, policy, at) or verdict
-        # A rule for jobs is often added before the permissions that it needs.
-        unread = verdict.cause is Cause.UNREADABLE and isinstance(record, AnyJob)
+        # A rule for jobs or lost nodes is often added before the permissions that it needs.
+        unread = verdict.cause is Cause.UNREADABLE and (isinstance(record, AnyJob) or record.terminating)
         awaits = verdict.cause is Cause.SYNCING or (verdict.removal_time is None and _awaits_fetch(view))
         return view if awaits or unread else verdict
 

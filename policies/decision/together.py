@@ -12,8 +12,7 @@ from policies.decision.archive import archives, stored
 from policies.decision.marking import own_mark
 from policies.owners.guard import owner_hold
 from policies.records.base import Record
-from policies.records.core import JOB
-from policies.records.jobs import BATCH_JOBS, AnyJob, BatchJob
+from policies.records.jobs import BATCH_JOBS, JOB_SOURCES, AnyJob
 from policies.records.pod import PODS, Pod
 from policies.rules.fail_job import job_of
 from policies.rules.overrides import inherited_keep, wait_of
@@ -30,15 +29,17 @@ _DOUBTS = (Cause.SYNCING, Cause.UNREADABLE, Cause.MALFORMED)
 _LABELLED_WITHIN = 1.0  # a label that is only in memory wakes no other pod
 
 
-def _dependents(job: AnyJob, view: View) -> Iterator[Pod | BatchJob]:
+def _dependents(job: AnyJob, view: View) -> Iterator[Pod | AnyJob]:
     """What the garbage collector takes with it, such as an MPIJob's launcher Job and that one's pods."""
     owners: list[Record] = [job]
     seen = {job.uid}
+    sources = dict.fromkeys((BATCH_JOBS, JOB_SOURCES[type(job)]))
     for owner in owners:
         bucket = owner.namespace, owner.uid
-        found: list[Pod | BatchJob] = [*view.related(PODS, by_owner, bucket)]
-        if owner is job and job.kind != JOB:
-            found += view.related(BATCH_JOBS, by_owner, bucket)
+        found: list[Pod | AnyJob] = [*view.related(PODS, by_owner, bucket)]
+        for source in sources:
+            # A reference that names a schedule is not to this owner, whatever UID it has.
+            found += (each for each in view.related(source, by_owner, bucket) if not each.scheduled)
         for each in sorted(found, key=lambda record: record.key):
             if each.uid not in seen:
                 seen.add(each.uid)
@@ -84,10 +85,16 @@ def with_its_pods(removal: Removal, case: Case[AnyJob], decide: Decide) -> Hold 
     job, _, view, policy, now = case
     pods, waits, behind = [], [], None
     for each in _dependents(job, view):
-        if isinstance(each, BatchJob):
-            if each.kept or each.finalizers or not each.outcome:
-                return Hold(Cause.ITS_PODS, f"its {each} {'stays' if each.outcome else 'has not finished'}")
-            view.to_confirm.append((BATCH_JOBS, each))
+        if isinstance(each, AnyJob):
+            if not each.outcome:
+                return Hold(Cause.ITS_PODS, f"its {each} has not finished")
+            own = decide(each, view, policy, now)
+            if own.cause in _DOUBTS:
+                raise Doubt(own.cause, f"its {each}: {own.reason}")
+            if each.finalizers or own.cause in (Cause.UNTOUCHABLE, Cause.KEEP_RULE):
+                why = f"it has the finalizer {each.finalizers[0]}" if each.finalizers else own.reason
+                return Hold(Cause.ITS_PODS, f"its {each} stays: {why}")
+            view.to_confirm.append((JOB_SOURCES[type(each)], each))
             continue
         if not each.finished:
             return Hold(Cause.ITS_PODS, f"its pod {each.name} has not finished")

@@ -44,6 +44,10 @@ class AnyJob(Markable, frozen=True, gc=False):
     def __str__(self) -> str:
         return f"{self.kind.name}/{self.name}"
 
+    @property
+    def scheduled(self) -> bool:
+        return self.owner is not None and self.owner.kind in (CRON_JOB, CRON_WORKFLOW)
+
 
 class BatchJob(AnyJob, frozen=True, gc=False):
     kind = JOB

@@ -10,6 +10,7 @@ from policies.owners.builtin import BUILT_IN
 from policies.owners.guard import FIXED
 from policies.records.base import Kind, Labelled, OwnerRef
 from policies.records.core import CRON_JOB, NAMESPACES
+from policies.records.jobs import AnyJob
 from policies.records.overrides import overrides_on
 from policies.records.pod import POD, PODS
 from policies.spec.needs import READ, Need, to_judge
@@ -66,7 +67,7 @@ def _owners(record: Labelled, view: View, policy: Policy) -> Iterator[Bearer]:
 
 def bearers(record: Labelled, view: View, policy: Policy, places: Collection[Place]) -> Iterator[Bearer]:
     """The nearest first. Each is read only when it is reached, and may raise `Doubt`."""
-    if "pod" in places:
+    if "pod" in places or ("owner" in places and isinstance(record, AnyJob)):  # it is its pods' owner
         yield Bearer("pod", record)
     if "owner" in places:
         yield from _owners(record, view, policy)

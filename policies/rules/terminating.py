@@ -61,9 +61,6 @@ class Terminating(RuleKind[Pod], Section, frozen=True, kw_only=True):
         # The first of its two writes has been counted.
         return Removal(FORCE_DELETE, reason, Wait(self.after, start, clock), limited=not was_set_failed(pod))
 
-    def begun(self, case: Case[Pod]) -> bool:
-        return was_set_failed(case.record)
-
     def archived(self, case: Case[Pod]) -> bool:
         """The receipt from before the first write serves for the second: its node has nothing to add."""
         return was_set_failed(case.record) and case.record.uid in case.view.cluster.receipts.given

@@ -8,12 +8,11 @@ from policies.base.causes import Cause
 from policies.decision.decide import decide
 from policies.formats.errors import PolicyError
 from policies.formats.policy.lint import warnings
-from policies.records.base import Kind
 from policies.records.jobs import JOB_SOURCES
 from policies.spec.verdict import Action
 from policies.spec.writes import DELETE, FAIL_JOB, MARK, UNMARK
 from policies.store.cluster import Outage
-from tests.decisions.world import DAY, HOUR, NOW, World, key_of, marked, owner, pod, policy, stored
+from tests.decisions.world import DAY, HOUR, NOW, World, marked, owner, pod, policy, stored
 from tests.support import jobs, objects
 
 KINDS = [source.kind.name for source in JOB_SOURCES.values()]
@@ -36,11 +35,9 @@ def training(*conditions, version="v1", kind="PyTorchJob"):
 
 
 def judge(manifest, *others, rules=(OLD,), **keys):
-    kind = Kind.of(manifest["apiVersion"], manifest["kind"])
-    source, loaded = next(each for each in JOB_SOURCES.values() if each.kind == kind), policy(*rules, **keys)
-    world = World(manifest, *others)
-    world.ask(lambda view: view.missing_sources.extend({source} - world.cluster.tables.keys()))
-    record = world.cluster.tables[source].records[key_of(manifest)]
+    world, loaded = World(manifest, *others), policy(*rules, **keys)
+    world.answer_for(loaded)
+    record = world.record(manifest)
     return world.ask(lambda view: decide(record, view, loaded, NOW))
 
 

@@ -9,7 +9,9 @@ from policies.decision.decide import decide
 from policies.decision.expressions import asked_by
 from policies.formats.policy.load import load_policy
 from policies.records.base import Kind
+from policies.records.jobs import JOB_SOURCES
 from policies.records.leases import LEASE, NODE_LEASE_NAMESPACE, Heartbeat, last_renewal
+from policies.records.pod import PODS
 from policies.store.cluster import Cluster
 from policies.store.view import View
 from tests.support import objects
@@ -110,6 +112,12 @@ class World:
             for (kind, _), manifest in self.manifests.items():
                 if kind == source.kind:
                     self._store(self.cluster.tables[source], manifest)
+
+    def record(self, manifest):
+        """Of a pod or a job."""
+        source = next(each for each in (PODS, *JOB_SOURCES.values()) if each.kind == _kind(manifest))
+        self.ask(lambda view: view.missing_sources.extend({source} - self.cluster.tables.keys()))
+        return self.cluster.tables[source].records[key_of(manifest)]
 
     def decide(self, manifest, policy, now=NOW):
         self.answer_for(policy)
