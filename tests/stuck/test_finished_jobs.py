@@ -182,3 +182,21 @@ def test_when_is_asked_of_the_job(scene):
     finished(scene, "scratch"), finished(scene, "report")
     scene.once(policy(RULE | {"when": "object.metadata.name == 'scratch'"}))
     assert left(scene).keys() == {"report"}
+
+
+def test_the_widening_brake_counts_the_jobs_that_a_keep_rules_when_held(scene):
+    for name in "abc":
+        scene.pod(name, owner=finished(scene, name))
+    finished(scene, "scratch")
+    old, new = (
+        policy({"keep": {}, "when": f"object.kind == 'Job' && object.metadata.name {test}"}, RULE)
+        | {"brakes": {"widening": 1}}
+        for test in ("!= 'scratch'", "== 'a'")
+    )
+    run = scene.start(old)
+    eventually(lambda: left(scene).keys() == set("abc"))
+    run.set_policy(new)
+    eventually(lambda: run.metric("podsweep_brake", brake="widening"))
+    assert ("removes 2 objects" in run.output(), left(scene).keys()) == (True, set("abc"))
+    run.set_policy(new | {"brakes": {"widening": 2}})
+    eventually(lambda: left(scene).keys() == {"a"})
