@@ -33,13 +33,13 @@ async def explain_job(
     place = namespace or (None if dumps else (await inputs.client()).namespace)
     with progress_bar() as progress:
         snapshot = await inputs.snapshot(dumps, [place] if place else [], cluster, progress)
+        brakes = await BrakeStatus(snapshot, chosen.policy, at).load()
         found = [job for job in (await snapshot.records(source)).values() if job.name == name]
         if len(found) != 1:
             if found:
                 raise click.UsageError(f"{len(found)} namespaces have that job; choose with -n")
             return False
         await snapshot.pods()
-    brakes = await BrakeStatus(snapshot, chosen.policy, at).load()
     brakes.heed_record()
     print_explanation(await explain(snapshot, found[0], chosen.policy, at), chosen, at, cluster.name, brakes)
     return True

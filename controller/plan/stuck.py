@@ -53,7 +53,8 @@ def stuck_advice(pod: Pod, verdict: Verdict, trace: Trace, stuck: Stuck | None) 
             f"No kubelet will stop it. If {pod.node} is surely off, delete the Node, and Kubernetes frees "
             "its pods. One that is only cut off may still run them."
         )
-        if not any(rule.body.traits.removal is FORCE_DELETE for rule, _ in trace):
+        kept = pod.kept or any(isinstance(outcome, Verdict) for _, outcome in trace)
+        if not (kept or any(rule.body.traits.removal is FORCE_DELETE for rule, _ in trace)):
             yield Advice(
                 "To have such pods freed, add a rule:", "- name: lost-nodes\n  terminating: {after: 15m}"
             )

@@ -180,7 +180,10 @@ def test_a_policy_without_these_rules_reads_nothing_for_them(scene, proxy):
 
 def test_when_is_asked_of_the_job(scene):
     finished(scene, "scratch"), finished(scene, "report")
-    scene.once(policy(RULE | {"when": "object.metadata.name == 'scratch'"}))
+    rules = policy(RULE | {"when": "object.metadata.name == 'scratch'"})
+    given = "--policy", scene.podsweep.policy_file(rules), "-n", scene.ns
+    assert "`when` is false" in scene.podsweep.call("explain", "job/report", *given).stdout
+    scene.once(rules)
     assert left(scene).keys() == {"report"}
 
 

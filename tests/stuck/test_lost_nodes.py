@@ -186,3 +186,24 @@ def test_check_tries_both_writes_and_plan_reads_the_lease(scene):
     renew(scene.admin, "lost")
     assert "still renews its Lease" in scene.podsweep.call("explain", "web", *given).stdout
     assert (present(scene), scene.admin.pods(scene.ns)[0]["status"]["phase"]) == ({"web"}, "Running")
+
+
+def test_explain_advises_no_further_rule_for_a_pod_that_a_keep_rule_holds(scene):
+    lose(scene.admin, "lost")
+    stick(scene, "web")
+    given = "--policy", scene.podsweep.policy_file(policy({"keep": {}}, RULE)), "-n", scene.ns, "--at", "+2m"
+    explained = scene.podsweep.call("explain", "web", *given).stdout
+    assert ("No kubelet will stop it" in explained, "add a rule" in explained) == (True, False)
+
+
+def test_a_pause_between_the_two_writes_holds_the_second(scene, proxy):
+    lose(scene.admin, "lost")
+    stick(scene, "web")
+    with proxy.stall_reply("PATCH", "/pods/web/status") as failing:
+        run = scene.start(policy(RULE), kubeconfig=proxy.kubeconfig())
+        eventually(lambda: failing.hits)
+        run.set_policy(policy(RULE, paused=True))
+        eventually(lambda: '"mode":"paused"' in run.output())
+    consistently(lambda: present(scene) == {"web"}, 1.5)
+    run.set_policy(policy(RULE))
+    eventually(lambda: not present(scene))
