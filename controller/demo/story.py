@@ -9,10 +9,10 @@ from pathlib import Path
 import orjson
 
 from controller.demo import cast
+from controller.demo.actor import Actor, acting_on
 from controller.demo.witness import Happening, Witness
-from controller.sandbox.admin import Manifest
 from controller.sandbox.node import LogServer
-from controller.sandbox.plane import ControlPlane
+from controller.sandbox.plane import ControlPlane, Manifest
 from controller.settings import Failure
 from controller.terminal import Column, Screen
 from policies.base.words import roughly
@@ -34,14 +34,14 @@ def _ask(command: str, *arguments: str | Path) -> str:
 
 
 class _Story:
-    def __init__(self, screen: Screen, plane: ControlPlane, workflow: Manifest) -> None:
-        self._screen, self._admin, self._workflow = screen, plane.admin, workflow
+    def __init__(self, screen: Screen, plane: ControlPlane, actor: Actor, workflow: Manifest) -> None:
+        self._screen, self._actor, self._workflow = screen, actor, workflow
         policy = plane.directory / "policy.yaml"
         policy.write_text(cast.POLICY)
         self._plane = plane
         self._flags: list[str | Path] = ["--policy", policy, "--kubeconfig", plane.kubeconfig("podsweep")]
         self._archive: list[str | Path] = ["--archive", plane.directory / "archive"]
-        self._witness = Witness(plane.admin, cast.NAMESPACE, self._happened)
+        self._witness = Witness(actor, cast.NAMESPACE, self._happened)
         self._expected: dict[str, Sequence[Happening]] = {}
         self._began = time.monotonic()
 
@@ -66,14 +66,14 @@ class _Story:
             )
 
             screen.heading(f"2. Argo stores the outcome of {cast.BUILD}")
-            self._admin.patch(self._workflow, {"status": {"nodes": cast.steps("Succeeded", cast.BUILD)}})
+            self._actor.patch(self._workflow, {"status": {"nodes": cast.steps("Succeeded", cast.BUILD)}})
             self._await({cast.BUILD: _DELETED})
             screen.text(f"{cast.TEST} still waits.", "dim", 2)
 
             screen.heading("3. The workflow completes")
             nodes = cast.steps("Succeeded", cast.TEST)
             status = {"phase": "Succeeded", "finishedAt": cast.now(), "nodes": nodes}
-            self._admin.patch(self._workflow, {"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
+            self._actor.patch(self._workflow, {"metadata": {"labels": {COMPLETED: "true"}}, "status": status})
             self._await({cast.TEST: _DELETED})
 
         screen.heading("What is left")
@@ -122,11 +122,11 @@ def tell(screen: Screen) -> None:
     screen.text("Starting a throwaway etcd and kube-apiserver on loopback...", "bold")
     screen.text(
         "They and podsweep are real. The demo plays Argo and the kubelet, "
-        "and reads all that it shows back from the API server.",
+        "and reads all that it shows back from the API server, with kubernetes-asyncio.",
         "dim",
     )
-    with ControlPlane() as plane, LogServer(plane.serving, cast.log_of) as node:
-        plane.admin.create(node.node(cast.NODE))
-        _Story(screen, plane, cast.set_stage(plane.admin)).tell()
+    with ControlPlane() as plane, LogServer(plane.serving, cast.log_of) as node, acting_on(plane) as actor:
+        actor.create(node.node(cast.NODE))
+        _Story(screen, plane, actor, cast.set_stage(actor)).tell()
     screen.heading("All went as it should, and the control plane is gone.")
     screen.text("`podsweep plan` shows, read-only, what podsweep would do in your own cluster.")

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple, Self
 from urllib.parse import parse_qs, urlsplit
 
-from controller.sandbox.admin import Manifest
 from controller.sandbox.certificates import KeyPair
+from controller.sandbox.plane import Manifest
 
 
 class LogRequest(NamedTuple):

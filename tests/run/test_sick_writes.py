@@ -52,6 +52,16 @@ def test_pods_go_beside_namespaces_whose_webhook_hangs(scene, neighbour, plane, 
         each.wait_for()
 
 
+def test_events_are_written_beside_a_namespace_whose_events_hang(scene, neighbour, proxy):
+    fill(sick := neighbour(), 1)
+    with proxy.stall("POST", f"/{sick.ns}/events") as posts:
+        run = start(scene, [sick], ONE_WRITE, kubeconfig=proxy.kubeconfig())
+        eventually(lambda: posts.hits)
+        fill(scene, 1)
+        eventually(lambda: proxy.seen("POST", f"/{scene.ns}/events"))
+        assert "an Event was not written" not in [line["msg"] for line in run.logs()]
+
+
 def test_pods_go_beside_a_namespace_whose_owners_cannot_be_confirmed(scene, neighbour, proxy):
     sick = neighbour()
     names = [f"step-{n}" for n in range(8)]
@@ -94,6 +104,17 @@ def test_evictions_that_a_webhook_stops_leave_the_limit_to_others(scene, neighbo
         consistently(lambda: len(scene.names()) == 2)
         run.kill()
     assert (len(evictions(scene)), len(sick.names())) == (4, 8)
+
+
+def test_workloads_that_are_large_to_remember_leave_the_state_record_to_others(scene, neighbour):
+    sick = neighbour()
+    for name in "abc":
+        sick.pod(name, **LOOPING, owner=sick.replica_set | {"uid": name * 400_000})
+    rules = policy({"live": LOOP}, limits={"window": "1h", "evictions": {"total": 5}})
+    sick.once(rules, "--state-namespace", scene.ns)
+    fill(scene, 6, **LOOPING)
+    scene.once(rules, "--state-namespace", scene.ns)
+    assert (len(evictions(sick)), len(evictions(scene))) == (3, 2)
 
 
 @pytest.mark.parametrize(
