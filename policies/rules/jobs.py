@@ -82,11 +82,12 @@ class Jobs(RuleKind[AnyJob], Section, frozen=True, kw_only=True):
         job = case.record
         if hold := _still_needed(job, case.view):
             return hold
-        if isinstance(found := wait_of(job, case.view, case.policy, self.after), Hold):
+        found = wait_of(job, case.view, case.policy, self.after)
+        if isinstance(found, Hold):
             return found
-        wait, source = found
+        wait, words = found
         removal = Removal(
-            DELETE, f"it has {job.outcome}{source}", Wait.after(job, job.ended, wait, "the job's end")
+            DELETE, f"it has {job.outcome}{words}", Wait.after(job, job.ended, wait, "the job's end")
         )
         return retained(self, case, JOB_SOURCES[type(job)], job.owner, removal)
 
