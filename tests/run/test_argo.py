@@ -127,7 +127,7 @@ def test_only_argos_finalizer_is_taken_off(scene):
 @pytest.mark.parametrize("rules", [NO_DELAY, policy(EAGER, labelOverdue=False)], ids=["argo", "finished"])
 def test_the_new_pod_after_a_retry_survives_a_stale_cache(scene, proxy, rules):
     flow = scene.workflow(phase="Failed", pod_gc=POD_GC, nodes={"step": "Failed"})
-    scene.step(flow, "step", phase="Failed")
+    scene.step(flow, "step", phase="Failed", labels={COMPLETED: "true"})
     run = scene.start(rules, kubeconfig=proxy.kubeconfig())
     scene.wait_for()
     before = len(scene.entries())

@@ -50,7 +50,7 @@ def test_a_read_whose_answer_is_as_late_as_the_watch_is_made_again(scene, proxy)
 
 
 def test_one_senseless_answer_about_an_owner_does_not_hold_its_pods_for_ever(scene, proxy):
-    scene.step(scene.workflow(phase="Failed"), "step")
+    scene.step(scene.workflow(phase="Failed"), "step", labels={COMPLETED: "true"})
     senseless = proxy.answer(200, "GET", "/workflows/flow", times=1)
     scene.start(EVICTING, kubeconfig=proxy.kubeconfig())
     scene.wait_for()

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from policies.records.workflow import COMPLETED
 from tests.run.scene import EAGER, policy
 from tests.support import objects
 from tests.support.crds import crd
@@ -108,7 +109,7 @@ def test_a_crd_installed_upgraded_and_removed_while_running(scene, group):
 
 def test_an_owner_kind_that_may_not_be_read_holds_its_pods_and_names_the_permission(scene, plane):
     scene.grant(("", "pods", "get list watch patch delete"))
-    scene.step(scene.workflow(phase="Succeeded"), "step"), scene.pod("plain")
+    scene.step(scene.workflow(phase="Succeeded"), "step", labels={COMPLETED: "true"}), scene.pod("plain")
     result = scene.once(policy(EAGER), kubeconfig=plane.kubeconfig("limited"), status=1)
     assert f"list workflows.argoproj.io in namespace {scene.ns}" in result.stderr.splitlines()[-1]
     assert scene.names() == {"step"}

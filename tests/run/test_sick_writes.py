@@ -47,7 +47,8 @@ def test_pods_go_beside_namespaces_whose_webhook_hangs(scene, neighbour, plane, 
         fill(scene, 20)
         scene.wait_for()
         assert run.metric("podsweep_errors_total") == 0, "they went only once a request had timed out"
-        assert len(calls) == max(4, count)
+        # A namespace can have several writes in flight by the time that the first is seen to hang.
+        assert max(4, count) <= len(calls) <= 4 + count
     for each in sick:
         each.wait_for()
 
