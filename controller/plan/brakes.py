@@ -10,7 +10,7 @@ from policies.base.words import relative
 from policies.decision.changes import Foresight, braked_reason, widens
 from policies.decision.expressions import asked_by
 from policies.decision.outage import SETTLING, assess, watches_nodes
-from policies.formats.policy.dump import approval, policy_hash
+from policies.formats.policy.dump import approval, policy_hash, widening_limit
 from policies.formats.state import StateRecord
 from policies.records.core import NODES
 from policies.spec.policy import Policy
@@ -80,8 +80,8 @@ class BrakeStatus:
 
     def _judge(self, widened: int) -> None:
         policy, self.widened = self._policy, widened
-        limit = policy.brakes.widening
-        if limit is not None and widened > limit and policy.approve != policy_hash(policy):
+        limit = widening_limit(policy)
+        if limit is not None and widened > limit:
             self.approval = approval(policy)
             self.engaged.append(
                 f"The widening brake holds this policy: {braked_reason(widened, policy)}. "

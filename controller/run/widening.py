@@ -17,7 +17,7 @@ from policies.decision.expressions import asked_by
 from policies.decision.gates import part_name, parts_of
 from policies.decision.needs import job_sources, judged
 from policies.decision.targets import TARGETS
-from policies.formats.policy.dump import approval, policy_hash
+from policies.formats.policy.dump import approval, policy_hash, widening_limit
 from policies.formats.state import Braked
 from policies.records.base import Record, Source
 from policies.records.pod import PODS
@@ -39,10 +39,10 @@ class WideningBrake:
 
     async def judge(self, policy: Policy, known: Callable[[bool], None]) -> None:
         """Tells `known` whether the policy is braked, and again if objects in doubt change that."""
-        hashed, limit, cluster = policy_hash(policy), policy.brakes.widening, self._cluster
+        hashed, limit, cluster = policy_hash(policy), widening_limit(policy), self._cluster
         baselines = await self._baselines(hashed)
         widened = 0
-        if baselines and limit is not None and policy.approve != hashed:
+        if baselines and limit is not None:
             self._cache.answer_for(*baselines)
             await self._synced(policy)
             unseen, unlisted = self._unseen(), self._unlisted(policy)

@@ -68,6 +68,11 @@ def policy_hash(policy: Policy) -> str:
     return hashlib.sha256(meaning).hexdigest()[:12]
 
 
+def widening_limit(policy: Policy) -> int | None:
+    """How many objects it may remove anew or sooner. None if the brake is off, or the policy is approved."""
+    return None if policy.approve == policy_hash(policy) else policy.brakes.widening
+
+
 def approval(policy: Policy) -> str:
     """The line that releases the widening brake. A hash that YAML would take for a number gets quotes."""
     hashed = policy_hash(policy)
